@@ -1,0 +1,3 @@
+//! The daemon's only door to Kubernetes.
+
+pub(crate) mod client;

@@ -1,0 +1,5 @@
+//! The `podbell` command.
+
+fn main() -> std::process::ExitCode {
+    podbell::main()
+}
