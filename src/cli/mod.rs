@@ -1,12 +1,19 @@
 //! The command line.
 
+mod check;
 mod exit;
+mod inspect;
+mod interrupts;
+mod preview;
+mod run;
+mod socket;
 mod table;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::config::Config;
 use exit::Exit;
 
 /// Tells programs on a Kubernetes node which pods are there, and when each one comes and goes.
@@ -19,6 +26,22 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the agent for one node
+    Run(run::Args),
+    /// Validate a configuration and its templates, with no cluster
+    Check(check::Args),
+    /// Show what each listener would do with pods from files, with no cluster
+    Preview(preview::Args),
+    /// List the pods that the agent on this node knows
+    Pods(inspect::PodArgs),
+    /// Print the node's pods, then each one that comes or goes
+    Watch(inspect::PodArgs),
+    /// Show each listener's view, backlog and last error
+    Listeners(inspect::Args),
+    /// Announce every pod again, and wait until the listeners confirm (exit code 3 if capped)
+    Resync(inspect::ResyncArgs),
+    /// Print the configuration's JSON Schema, for editors
+    Schema,
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -41,6 +64,14 @@ pub fn main() -> ExitCode {
 
 async fn dispatch(command: Command) -> Result<(), Exit> {
     match command {
+        Command::Run(args) => run::run(args).await,
+        Command::Check(args) => check::check(&args),
+        Command::Preview(args) => preview::preview(args).await,
+        Command::Pods(args) => inspect::pods(&args).await,
+        Command::Watch(args) => inspect::watch(&args).await,
+        Command::Listeners(args) => inspect::listeners(&args).await,
+        Command::Resync(args) => inspect::resync(&args).await,
+        Command::Schema => exit::print(&Config::schema()),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "podbell", &mut script);

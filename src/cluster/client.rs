@@ -26,7 +26,7 @@ const PING_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Bounds how much of a response waits in memory; hyper's default is 2 MiB for each.
 const STREAM_WINDOW: u32 = 512 * 1024;
-const USER_AGENT: &str = concat!("podbell/", env!("CARGO_PKG_VERSION"));
+pub(crate) const USER_AGENT: &str = concat!("podbell/", env!("CARGO_PKG_VERSION"));
 
 /// No client could be made. The text holds no secret.
 #[derive(Debug, thiserror::Error)]

@@ -38,7 +38,7 @@ pub fn unique(prefix: &str) -> String {
 /// An HTTP client for loopback: any certificate will do, and any status is an answer.
 pub fn http() -> ureq::Agent {
     let tls = ureq::tls::TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
+        .unversioned_rustls_crypto_provider(rustls::ClientConfig::builder().crypto_provider().clone())
         .disable_verification(true)
         .build();
     ureq::Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false).build().into()

@@ -1,0 +1,171 @@
+//! The configuration as it is written. The comments here are the JSON Schema's descriptions.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer};
+
+use super::scalar::{Address, Selection, Span, Text};
+use crate::{
+    logging::{Format, Level},
+    reconcile::Track,
+};
+
+/// The configuration of podbell.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(title = "podbell", extend("patternProperties" = {"^x-": true}))]
+pub(super) struct Root {
+    /// Where to remember what listeners were told. Unset: nothing is remembered across restarts.
+    pub state_dir: Option<PathBuf>,
+    pub resync: Option<Resync>,
+    pub log: Option<Log>,
+    pub server: Option<Server>,
+    /// At most 64. Unset: one log listener.
+    pub listeners: Option<Vec<Listener>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct Resync {
+    /// How long the startup resync may keep podbell unready. Default: 60s.
+    pub timeout: Option<Span>,
+    /// How often to list the pods again as a safety net, give or take a quarter. Default: 30m.
+    pub relist_every: Option<Span>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Log {
+    /// Default: text.
+    pub format: Option<Format>,
+    /// Default: info.
+    pub level: Option<Level>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Server {
+    /// Where to serve probes and metrics, such as ":9470". Unset: off.
+    pub http: Option<Address>,
+    /// The path of the Unix socket for the node-local API. Unset: off.
+    pub socket: Option<PathBuf>,
+}
+
+/// Has exactly one of log, file, exec and webhook.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("required" = ["name"]))]
+pub(super) struct Listener {
+    /// A DNS label. State is kept under it.
+    pub name: Option<Text>,
+    pub r#match: Option<Match>,
+    /// Values whose change is reported as a delete and a create.
+    pub track: Option<Vec<Track>>,
+    /// Keep a pod that once matched in the view until it is gone.
+    pub sticky: Option<bool>,
+    pub rate_limit: Option<RateLimit>,
+    /// For each command or request. Default: 30s.
+    pub timeout: Option<Span>,
+    /// How often to announce every pod again. Unset: never.
+    pub resync_every: Option<Span>,
+    #[serde(default, deserialize_with = "even_if_bare")]
+    pub log: Option<LogListener>,
+    #[serde(default, deserialize_with = "even_if_bare")]
+    pub file: Option<File>,
+    #[serde(default, deserialize_with = "even_if_bare")]
+    pub exec: Option<Exec>,
+    #[serde(default, deserialize_with = "even_if_bare")]
+    pub webhook: Option<Webhook>,
+}
+
+/// The pods that a listener sees. All given keys must hold.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct Match {
+    pub namespaces: Option<Vec<Text>>,
+    pub exclude_namespaces: Option<Vec<Text>>,
+    /// Kinds of the pod's direct owner, such as ReplicaSet or Job.
+    pub owner_kinds: Option<Vec<Text>>,
+    pub exclude_owner_kinds: Option<Vec<Text>>,
+    /// A selector in kubectl's syntax, or a map.
+    pub labels: Option<Selection>,
+    /// A selector in kubectl's syntax, or a map.
+    pub annotations: Option<Selection>,
+    /// True also tracks ips.
+    #[serde(rename = "hasIP")]
+    pub has_ip: Option<bool>,
+    pub host_network: Option<bool>,
+    pub ready: Option<bool>,
+    pub terminating: Option<bool>,
+    /// Whether the phase is Succeeded or Failed.
+    pub finished: Option<bool>,
+    /// Of any one container, init containers too.
+    pub min_restarts: Option<u32>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RateLimit {
+    /// The least time between notifications; 0s for no limit. Default: 500ms.
+    pub interval: Option<Span>,
+    /// How many may go out back to back after a quiet spell. Default: 1.
+    #[schemars(range(min = 1, max = 10_000))]
+    pub burst: Option<u32>,
+}
+
+/// Logs one line per event.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct LogListener {}
+
+/// Keeps a file of the view.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct File {
+    pub path: PathBuf,
+    /// A minijinja template. Unset: the JSON array of pods.
+    pub template: Option<Text>,
+    pub template_file: Option<PathBuf>,
+    /// A command to run after each write and each resync.
+    pub on_change: Option<Vec<Text>>,
+}
+
+/// Runs commands, with no shell.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct Exec {
+    /// Runs once per notification, which is on standard input.
+    pub command: Option<Vec<Text>>,
+    /// Runs once per created event.
+    pub on_created: Option<Vec<Text>>,
+    /// Runs once per deleted event.
+    pub on_deleted: Option<Vec<Text>>,
+}
+
+/// Sends HTTP requests. Only 2xx confirms.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct Webhook {
+    pub url: Option<Text>,
+    /// A file with the URL, where that is a secret.
+    pub url_file: Option<PathBuf>,
+    /// Default: POST.
+    pub method: Option<Text>,
+    pub headers: Option<BTreeMap<String, Text>>,
+    /// Headers whose values are in files.
+    pub header_files: Option<BTreeMap<String, PathBuf>>,
+    pub bearer_token_file: Option<PathBuf>,
+    /// PEM certificates to trust instead of the system's.
+    pub ca_file: Option<PathBuf>,
+    /// One request per event instead of one per notification.
+    pub per_event: Option<bool>,
+    /// A minijinja template for the body. Unset: the JSON. Rendered empty: no request.
+    pub template: Option<Text>,
+    pub template_file: Option<PathBuf>,
+}
+
+/// A bare `log:` names the kind just as `log: {}` does.
+fn even_if_bare<'de, D: Deserializer<'de>, T: Deserialize<'de>>(source: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(source).map(Some)
+}

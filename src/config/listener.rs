@@ -1,0 +1,324 @@
+//! Checking one entry of `listeners`.
+
+use std::{num::NonZeroU32, path::PathBuf, time::Duration};
+
+use governor::Quota;
+use http::{HeaderName, Method, header::AUTHORIZATION};
+
+use super::{Fault, Files, MOST_LISTENERS, at_least, keys, scalar::Text};
+use crate::{
+    listener::{Argv, Kind, Template, exec::Exec, file, webhook},
+    reconcile::{Match, View},
+    text,
+    yaml::Document,
+};
+
+const INTERVAL: Duration = Duration::from_millis(500);
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// With `LARGEST_BURST`, keeps the limiter's nanoseconds within 64 bits.
+const LONGEST_INTERVAL: Duration = Duration::from_secs(24 * 3600);
+const LARGEST_BURST: u32 = 10_000;
+
+/// A listener of the configuration file.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Configured {
+    pub spec: Spec,
+    pub kind: Kind,
+}
+
+/// What every listener has, whatever its kind.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Spec {
+    pub name: String,
+    pub view: View,
+    /// `None` for no limit.
+    pub quota: Option<Quota>,
+    pub timeout: Duration,
+    pub resync_every: Option<Duration>,
+}
+
+impl Configured {
+    pub(super) fn default_log() -> Self {
+        let quota = Quota::with_period(INTERVAL);
+        Self {
+            spec: Spec {
+                name: "log".into(),
+                view: View::default(),
+                quota,
+                timeout: TIMEOUT,
+                resync_every: None,
+            },
+            kind: Kind::Log,
+        }
+    }
+}
+
+impl Spec {
+    /// The settings of a listener that is not in the file: its keys as YAML, less name and kind.
+    pub(crate) fn parse(name: &str, yaml: &str) -> Result<Self, String> {
+        let document = Document::parse(yaml)?;
+        let mut keys: keys::Listener = document.read()?;
+        let named = keys.name.replace(Text(name.to_owned())).map(|_| "name");
+        let checked = match named.or(kinds(&keys).first().copied()) {
+            Some(key) => Err(Fault::new(key, "does not apply to a listener of your own; remove it")),
+            None => spec(&mut keys),
+        };
+        checked.map_err(|fault| fault.place(&document))
+    }
+}
+
+pub(super) fn check_all(
+    entries: Vec<keys::Listener>,
+    files: &mut Files<'_>,
+) -> Result<Vec<Configured>, Fault> {
+    if entries.len() > MOST_LISTENERS {
+        return Err(Fault::new(
+            "listeners",
+            format!("{} are over the limit of {MOST_LISTENERS}; merge or remove some", entries.len()),
+        ));
+    }
+    let mut listeners: Vec<Configured> = Vec::new();
+    for (index, entry) in entries.into_iter().enumerate() {
+        let listener = check(entry, files).and_then(|new| no_clash(&new, &listeners).map(|()| new));
+        listeners.push(listener.map_err(|fault| fault.below(&format!("listeners.{index}")))?);
+    }
+    Ok(listeners)
+}
+
+fn no_clash(new: &Configured, earlier: &[Configured]) -> Result<(), Fault> {
+    for (index, other) in earlier.iter().enumerate() {
+        if other.spec.name == new.spec.name {
+            return Err(Fault::new(
+                "name",
+                format!(
+                    "the name `{}` is repeated from listeners[{index}]; give each its own",
+                    new.spec.name
+                ),
+            ));
+        }
+        if let (Kind::File(a), Kind::File(b)) = (&other.kind, &new.kind)
+            && a.path == b.path
+        {
+            return Err(Fault::new(
+                "file.path",
+                format!("listeners[{index}] writes this file too; give each its own"),
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn check(mut keys: keys::Listener, files: &mut Files<'_>) -> Result<Configured, Fault> {
+    let follows = keys.file.is_some() && keys.track.is_none();
+    let mut spec = spec(&mut keys)?;
+    spec.view.follows = follows;
+    let kind = match (kinds(&keys).as_slice(), keys) {
+        ([], _) => {
+            return Err(Fault::new(
+                "",
+                format!("`{}` has no kind; add one of log, file, exec and webhook", spec.name),
+            ));
+        }
+        ([first, second, ..], _) => {
+            return Err(Fault::new(
+                second,
+                format!("`{}` has {first} already; make this a listener of its own", spec.name),
+            ));
+        }
+        (_, keys::Listener { file: Some(keys), .. }) => {
+            Kind::File(file(keys, files).map_err(|fault| fault.below("file"))?)
+        }
+        (_, keys::Listener { exec: Some(keys), .. }) => {
+            Kind::Exec(exec(keys).map_err(|fault| fault.below("exec"))?)
+        }
+        (_, keys::Listener { webhook: Some(keys), .. }) => {
+            Kind::Webhook(webhook(keys, files).map_err(|fault| fault.below("webhook"))?.into())
+        }
+        _ => Kind::Log,
+    };
+    Ok(Configured { spec, kind })
+}
+
+fn kinds(keys: &keys::Listener) -> Vec<&'static str> {
+    let given = [
+        ("log", keys.log.is_some()),
+        ("file", keys.file.is_some()),
+        ("exec", keys.exec.is_some()),
+        ("webhook", keys.webhook.is_some()),
+    ];
+    given.into_iter().filter_map(|(kind, given)| given.then_some(kind)).collect()
+}
+
+fn spec(keys: &mut keys::Listener) -> Result<Spec, Fault> {
+    let Text(name) = keys.name.take().ok_or_else(|| Fault::new("", "the key `name` is missing; add it"))?;
+    if !text::is_dns_label(&name) {
+        return Err(Fault::new(
+            "name",
+            format!("{name:?} is not a DNS label; use up to 63 lower-case letters, digits and inner '-'"),
+        ));
+    }
+    let (track, sticky) = (keys.track.take().unwrap_or_default(), keys.sticky == Some(true));
+    if sticky && !track.is_empty() {
+        return Err(Fault::new("track", "a sticky listener tracks nothing; remove track or sticky"));
+    }
+    let matching = matching(keys.r#match.take().unwrap_or_default()).map_err(|fault| fault.below("match"))?;
+    let limit = keys.rate_limit.take().unwrap_or_default();
+    let burst = NonZeroU32::new(limit.burst.unwrap_or(1))
+        .filter(|burst| burst.get() <= LARGEST_BURST)
+        .ok_or_else(|| {
+            Fault::new(
+                "rateLimit.burst",
+                format!("must be from 1 to {LARGEST_BURST}; for no limit, set interval: 0s"),
+            )
+        })?;
+    let interval = limit.interval.map_or(INTERVAL, |span| span.0);
+    if interval > LONGEST_INTERVAL {
+        return Err(Fault::new("rateLimit.interval", "must be at most 24h"));
+    }
+    Ok(Spec {
+        name,
+        view: View { matching, track, sticky, follows: false },
+        quota: Quota::with_period(interval).map(|quota| quota.allow_burst(burst)),
+        timeout: at_least("timeout", keys.timeout, Duration::from_millis(1))?.unwrap_or(TIMEOUT),
+        resync_every: at_least("resyncEvery", keys.resync_every, Duration::from_millis(100))?,
+    })
+}
+
+fn matching(keys: keys::Match) -> Result<Match, Fault> {
+    let words = |key: &str, list: Option<Vec<Text>>| -> Result<Vec<String>, Fault> {
+        // Whether that means no pod or every pod is a guess that a destructive hook cannot afford.
+        if !key.starts_with("exclude") && list.as_ref().is_some_and(Vec::is_empty) {
+            return Err(Fault::new(
+                key,
+                "the list is empty; name at least one, or remove the key to allow all",
+            ));
+        }
+        let list: Vec<String> = list.into_iter().flatten().map(|text| text.0).collect();
+        Match::check_words(key, &list).map_err(|cause| Fault::new(key, cause))?;
+        Ok(list)
+    };
+    let labels = keys.labels.map(|labels| labels.0).unwrap_or_default();
+    Ok(Match {
+        namespaces: words("namespaces", keys.namespaces)?,
+        exclude_namespaces: words("excludeNamespaces", keys.exclude_namespaces)?,
+        owner_kinds: words("ownerKinds", keys.owner_kinds)?,
+        exclude_owner_kinds: words("excludeOwnerKinds", keys.exclude_owner_kinds)?,
+        labels: labels.for_labels().map_err(|cause| Fault::new("labels", cause))?,
+        annotations: keys.annotations.map(|annotations| annotations.0).unwrap_or_default(),
+        has_ip: keys.has_ip,
+        host_network: keys.host_network,
+        ready: keys.ready,
+        terminating: keys.terminating,
+        finished: keys.finished,
+        min_restarts: keys.min_restarts,
+        ..Match::default()
+    })
+}
+
+fn file(keys: keys::File, files: &mut Files<'_>) -> Result<file::Settings, Fault> {
+    if keys.path.file_name().is_none() || keys.path.to_string_lossy().ends_with('/') {
+        return Err(Fault::new("path", "names no file; end it with the file's name"));
+    }
+    Ok(file::Settings {
+        path: files.path("path", &keys.path)?,
+        template: template(keys.template, keys.template_file, false, files)?,
+        on_change: command("onChange", keys.on_change)?,
+    })
+}
+
+fn exec(keys: keys::Exec) -> Result<Exec, Fault> {
+    match (
+        command("command", keys.command)?,
+        command("onCreated", keys.on_created)?,
+        command("onDeleted", keys.on_deleted)?,
+    ) {
+        (None, None, None) => {
+            Err(Fault::new("", "there is nothing to run; add command, onCreated or onDeleted"))
+        }
+        (Some(command), None, None) => Ok(Exec::PerNotification(command)),
+        (None, on_created, on_deleted) => Ok(Exec::PerEvent { on_created, on_deleted }),
+        _ => Err(Fault::new(
+            "command",
+            "runs per notification, onCreated and onDeleted per event; use two listeners for both",
+        )),
+    }
+}
+
+fn command(key: &str, words: Option<Vec<Text>>) -> Result<Option<Argv>, Fault> {
+    words
+        .map(|words| {
+            Argv::new(words.into_iter().map(|word| word.0).collect()).map_err(|cause| Fault::new(key, cause))
+        })
+        .transpose()
+}
+
+fn webhook(keys: keys::Webhook, files: &mut Files<'_>) -> Result<webhook::Settings, Fault> {
+    use webhook::Source;
+    let secret = |key: &str, path: PathBuf| {
+        if path.ends_with("secrets/kubernetes.io/serviceaccount/token") {
+            return Err(Fault::new(
+                key,
+                "this token can list every pod, so podbell never sends it; project one with its own audience",
+            ));
+        }
+        files.path(key, &path)
+    };
+    let url = match (keys.url, keys.url_file) {
+        (Some(url), None) => Source::Given(webhook::url(&url.0).map_err(|cause| Fault::new("url", cause))?),
+        (None, Some(path)) => Source::File(secret("urlFile", path)?),
+        _ => return Err(Fault::new("url", "give exactly one of url and urlFile")),
+    };
+    let name = |key: &str, name: &str| {
+        HeaderName::try_from(name)
+            .map_err(|_| Fault::new(key, "a key is not a header's name; use letters, digits and '-'"))
+    };
+    let mut headers = Vec::new();
+    for (header, Text(value)) in keys.headers.unwrap_or_default() {
+        let name = name("headers", &header)?;
+        headers.push((
+            name,
+            Source::Given(
+                webhook::header(&value).map_err(|cause| Fault::new(&format!("headers.{header}"), cause))?,
+            ),
+        ));
+    }
+    for (header, path) in keys.header_files.unwrap_or_default() {
+        headers.push((name("headerFiles", &header)?, Source::File(secret("headerFiles", path)?)));
+    }
+    if keys.bearer_token_file.is_some() && headers.iter().any(|(name, _)| name == AUTHORIZATION) {
+        return Err(Fault::new("bearerTokenFile", "an Authorization header is set too; keep one of them"));
+    }
+    let method = keys.method.map_or(Ok(Method::POST), |method| method.0.to_uppercase().parse());
+    let per_event = keys.per_event == Some(true);
+    Ok(webhook::Settings {
+        url,
+        method: method
+            .map_err(|_| Fault::new("method", "is not an HTTP method; write one such as POST or PUT"))?,
+        headers,
+        bearer_token_file: keys.bearer_token_file.map(|path| secret("bearerTokenFile", path)).transpose()?,
+        ca_file: files.optional("caFile", keys.ca_file)?,
+        per_event,
+        template: template(keys.template, keys.template_file, per_event, files)?,
+    })
+}
+
+fn template(
+    inline: Option<Text>,
+    file: Option<PathBuf>,
+    per_event: bool,
+    files: &mut Files<'_>,
+) -> Result<Option<Template>, Fault> {
+    match (inline, files.optional("templateFile", file)?) {
+        (None, None) => Ok(None),
+        (Some(Text(source)), None) => {
+            Template::new(source, per_event).map(Some).map_err(|cause| Fault::new("template", cause))
+        }
+        (None, Some(path)) => files
+            .sources
+            .read(&path)
+            // YAML does the same to a template that is written inline.
+            .and_then(|source| Template::new(source.replace("\r\n", "\n"), per_event).map(Some))
+            .map_err(|cause| Fault::new("templateFile", format!("{}: {cause}", path.display()))),
+        (Some(_), Some(_)) => Err(Fault::new("templateFile", "template is set too; keep one of them")),
+    }
+}

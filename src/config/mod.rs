@@ -1,0 +1,167 @@
+//! The configuration file, read into values that cannot be invalid.
+
+mod keys;
+mod listener;
+mod scalar;
+mod sources;
+
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+pub(crate) use listener::{Configured, Spec};
+pub(crate) use sources::Sources;
+
+use crate::{
+    duration,
+    logging::{Format, Level},
+    yaml::Document,
+};
+use scalar::Span;
+
+pub(crate) const MOST_LISTENERS: usize = 64;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Config {
+    pub state_dir: Option<PathBuf>,
+    pub resync_timeout: Duration,
+    pub relist_every: Duration,
+    pub log_format: Format,
+    pub log_level: Level,
+    pub http: Option<SocketAddr>,
+    pub socket: Option<PathBuf>,
+    pub listeners: Vec<Configured>,
+    /// The file had nothing in it but comments.
+    pub blank: bool,
+}
+
+/// A configuration, with where it came from.
+pub(crate) struct Loaded {
+    pub config: Config,
+    pub path: Option<PathBuf>,
+    pub sources: Sources,
+}
+
+/// A key whose value is refused, by its dotted path below whatever is being read.
+struct Fault {
+    key: String,
+    cause: String,
+}
+
+/// Resolves paths against the configuration's folder, and remembers what it reads.
+struct Files<'a> {
+    dir: &'a Path,
+    sources: &'a mut Sources,
+}
+
+impl Loaded {
+    /// With no path, the defaults.
+    pub(crate) fn new(path: Option<&Path>) -> Result<Self, String> {
+        let mut sources = Sources::default();
+        let config = match path {
+            Some(path) => Config::load(path, &mut sources)?,
+            None => Config::parse("", Path::new(""), &mut sources)?,
+        };
+        Ok(Self { config, path: path.map(Path::to_owned), sources })
+    }
+}
+
+impl Config {
+    /// `sources` learns of every file that was tried, whatever the outcome.
+    pub(crate) fn load(path: &Path, sources: &mut Sources) -> Result<Self, String> {
+        let dir = path.parent().unwrap_or(Path::new(""));
+        sources
+            .read(path)
+            .and_then(|text| Self::parse(&text, dir, sources))
+            .map_err(|cause| format!("{}: {cause}", path.display()))
+    }
+
+    pub(crate) fn schema() -> String {
+        let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+        format!("{:#}\n", generator.into_root_schema_for::<keys::Root>().as_value())
+    }
+
+    /// The keys that differ from `running` and take effect only at a start.
+    pub(crate) fn needs_restart(&self, running: &Self) -> Vec<&'static str> {
+        let differences = [
+            ("stateDir", self.state_dir != running.state_dir),
+            ("resync.timeout", self.resync_timeout != running.resync_timeout),
+            ("resync.relistEvery", self.relist_every != running.relist_every),
+            ("log.format", self.log_format != running.log_format),
+            ("log.level", self.log_level != running.log_level),
+            ("server.http", self.http != running.http),
+            ("server.socket", self.socket != running.socket),
+        ];
+        differences.into_iter().filter_map(|(key, differs)| differs.then_some(key)).collect()
+    }
+
+    fn parse(text: &str, dir: &Path, sources: &mut Sources) -> Result<Self, String> {
+        let document = Document::parse(text)?;
+        Self::check(document.read()?, document.is_empty(), &mut Files { dir, sources })
+            .map_err(|fault| fault.place(&document))
+    }
+
+    fn check(root: keys::Root, blank: bool, files: &mut Files<'_>) -> Result<Self, Fault> {
+        let (resync, log, server) =
+            (root.resync.unwrap_or_default(), root.log.unwrap_or_default(), root.server.unwrap_or_default());
+        Ok(Self {
+            state_dir: files.optional("stateDir", root.state_dir)?,
+            resync_timeout: at_least("resync.timeout", resync.timeout, Duration::from_millis(1))?
+                .unwrap_or(Duration::from_secs(60)),
+            relist_every: at_least("resync.relistEvery", resync.relist_every, Duration::from_secs(1))?
+                .unwrap_or(Duration::from_secs(1800)),
+            log_format: log.format.unwrap_or_default(),
+            log_level: log.level.unwrap_or_default(),
+            http: server.http.map(|address| address.0),
+            socket: files.optional("server.socket", server.socket)?,
+            listeners: match root.listeners {
+                Some(listeners) => listener::check_all(listeners, files)?,
+                None => vec![Configured::default_log()],
+            },
+            blank,
+        })
+    }
+}
+
+impl Fault {
+    fn new(key: &str, cause: impl Into<String>) -> Self {
+        Self { key: key.to_owned(), cause: cause.into() }
+    }
+
+    fn below(self, parent: &str) -> Self {
+        Self { key: format!("{parent}.{}", self.key), ..self }
+    }
+
+    fn place(self, document: &Document<'_>) -> String {
+        document.fault(&self.key, &self.cause)
+    }
+}
+
+impl Files<'_> {
+    fn path(&self, key: &str, path: &Path) -> Result<PathBuf, Fault> {
+        if path.as_os_str().is_empty() {
+            Err(Fault::new(key, "the path is empty; give one, or remove the key"))
+        } else {
+            Ok(self.dir.join(path))
+        }
+    }
+
+    fn optional(&self, key: &str, path: Option<PathBuf>) -> Result<Option<PathBuf>, Fault> {
+        path.map(|path| self.path(key, &path)).transpose()
+    }
+}
+
+fn at_least(key: &str, span: Option<Span>, least: Duration) -> Result<Option<Duration>, Fault> {
+    match span {
+        Some(Span(span)) if span < least => Err(Fault::new(
+            key,
+            format!("must be at least {}; remove the key for its default", duration::show(least)),
+        )),
+        _ => Ok(span.map(|span| span.0)),
+    }
+}
+
+#[cfg(test)]
+mod tests;

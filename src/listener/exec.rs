@@ -1,0 +1,52 @@
+//! The `exec` listener: a command per notification, or per event.
+
+use std::time::Duration;
+
+use super::{Argv, Listener, ListenerError, hook};
+use crate::event::{Event, EventKind, Notification};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Exec {
+    PerNotification(Argv),
+    PerEvent { on_created: Option<Argv>, on_deleted: Option<Argv> },
+}
+
+pub(super) struct Runner {
+    pub exec: Exec,
+    pub timeout: Duration,
+}
+
+impl Exec {
+    pub(super) fn describe(&self, notification: &Notification) -> String {
+        match self.command(notification) {
+            Some((argv, Some(event))) => format!("runs {argv} for {} {}\n", event.kind, event.pod.title()),
+            Some((argv, None)) => format!("runs {argv}\n"),
+            None => String::new(),
+        }
+    }
+
+    /// The command that this call runs, if any, and the event if it runs for one.
+    fn command<'a>(&'a self, notification: &'a Notification) -> Option<(&'a Argv, Option<&'a Event>)> {
+        match self {
+            Self::PerNotification(argv) => Some((argv, None)),
+            Self::PerEvent { on_created, on_deleted } => {
+                let event = notification.events.first()?;
+                let argv = if event.kind == EventKind::Created { on_created } else { on_deleted };
+                Some((argv.as_ref()?, Some(event)))
+            }
+        }
+    }
+}
+
+impl Listener for Runner {
+    async fn notify(&mut self, notification: &Notification) -> Result<(), ListenerError> {
+        match self.exec.command(notification) {
+            Some((argv, event)) => Ok(hook::run(argv, notification, event, self.timeout).await?),
+            None => Ok(()),
+        }
+    }
+
+    fn per_event(&self) -> bool {
+        matches!(self.exec, Exec::PerEvent { .. })
+    }
+}

@@ -1,0 +1,67 @@
+//! Waiting for children: a hook's own process, and as PID 1 the orphans that hooks leave.
+
+use std::{collections::BTreeMap, io, os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration};
+
+use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
+use tokio::{
+    process::{Child, ChildStdin, Command},
+    signal::unix::{SignalKind, signal},
+};
+
+/// Lets whoever started a child, such as a credential plugin's caller, collect it first.
+const OWNERS_FIRST: Duration = Duration::from_millis(100);
+
+/// The running hooks by process ID, each with its status if `reap_orphans` collected it by accident.
+/// Children belong to the process, so this does too.
+static HOOKS: Mutex<BTreeMap<i32, Option<ExitStatus>>> = Mutex::new(BTreeMap::new());
+
+/// A hook in a process group of its own. Dropping it while it runs kills the group.
+pub(super) struct Group {
+    child: Child,
+    pid: Pid,
+    ended: bool,
+}
+
+impl Group {
+    /// Takes the command, so that the ends of pipes in it are closed here.
+    pub(super) fn spawn(mut command: Command) -> io::Result<(Self, Option<ChildStdin>)> {
+        let mut hooks = HOOKS.lock();
+        let mut child = command.process_group(0).spawn()?;
+        let pid = child.id().and_then(|id| Pid::from_raw(id as i32)).ok_or(io::ErrorKind::NotFound)?;
+        hooks.insert(pid.as_raw_pid(), None);
+        let stdin = child.stdin.take();
+        Ok((Self { child, pid, ended: false }, stdin))
+    }
+
+    pub(super) async fn wait(&mut self) -> io::Result<ExitStatus> {
+        let waited = self.child.wait().await;
+        self.ended = true;
+        waited.or_else(|error| HOOKS.lock().get(&self.pid.as_raw_pid()).copied().flatten().ok_or(error))
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if !self.ended {
+            // It fails only if the whole group has just ended.
+            let _ = kill_process_group(self.pid, Signal::KILL);
+        }
+        HOOKS.lock().remove(&self.pid.as_raw_pid());
+    }
+}
+
+/// Collects every child that ends, for ever. PID 1 inherits orphans, and must, or they stay as zombies.
+pub(crate) async fn reap_orphans() -> io::Result<()> {
+    let mut ended = signal(SignalKind::child())?;
+    while ended.recv().await.is_some() {
+        tokio::time::sleep(OWNERS_FIRST).await;
+        let mut hooks = HOOKS.lock();
+        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+            hooks
+                .entry(pid.as_raw_pid())
+                .and_modify(|slot| *slot = Some(ExitStatus::from_raw(status.as_raw())));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! Logs as text or JSON lines, on standard error.
+
+use std::io;
+
+use clap::ValueEnum;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tracing_subscriber::{
+    field::MakeExt,
+    filter::{LevelFilter, Targets},
+    fmt::{self, format::debug_fn},
+    prelude::*,
+};
+
+use crate::text;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema, ValueEnum)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema, ValueEnum)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Level {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
+}
+
+pub(crate) fn init(format: Format, level: Level) {
+    let level = match level {
+        Level::Error => LevelFilter::ERROR,
+        Level::Warn => LevelFilter::WARN,
+        Level::Info => LevelFilter::INFO,
+        Level::Debug => LevelFilter::DEBUG,
+    };
+    // Other crates stay silent at every level: they log bodies, URLs and headers.
+    let registry = tracing_subscriber::registry().with(Targets::new().with_target("podbell", level));
+    let layer = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    match format {
+        Format::Json => registry.with(layer.json().flatten_event(true)).init(),
+        Format::Text => {
+            // Escaping here, once, keeps every line one line whatever a call site passes.
+            let fields = debug_fn(|out, field, value| match field.name() {
+                "message" => write!(out, "{}", text::printable(&format!("{value:?}"))),
+                name => write!(
+                    out,
+                    "{}={}",
+                    name.trim_start_matches("r#"),
+                    unquoted(&text::printable(&format!("{value:?}")))
+                ),
+            });
+            registry.with(layer.fmt_fields(fields.delimited(" "))).init();
+        }
+    }
+}
+
+/// Drops the quotes around a value that is one plain word.
+fn unquoted(value: &str) -> &str {
+    let bare = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    bare.filter(|bare| !bare.is_empty() && bare.chars().all(|c| c.is_ascii_graphic() && !"\"\\=".contains(c)))
+        .unwrap_or(value)
+}

@@ -1,0 +1,141 @@
+//! Every metric, by name. None has a label per pod.
+
+use prometheus_client::{
+    encoding::prometheus_text,
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
+    registry::{Metric, Registry},
+};
+use std::sync::atomic::AtomicU64;
+
+type Labelled<M> = Family<Vec<(&'static str, String)>, M>;
+
+const DELAY_BUCKETS: [f64; 9] = [0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 5.0, 30.0, 300.0];
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    pub ready: Gauge,
+    pub pods: Gauge,
+    pub watch_healthy: Gauge,
+    pub undecodable: Counter,
+    pub resync_duration: Gauge<f64, AtomicU64>,
+    pub resync_capped: Gauge,
+    pub save_failures: Counter,
+    pub subscribers: Gauge,
+    watch_restarts: Labelled<Counter>,
+    api_requests: Labelled<Counter>,
+    reloads: Labelled<Counter>,
+    notifications: Labelled<Counter>,
+    failures: Labelled<Counter>,
+    dropped: Labelled<Counter>,
+    backlog: Labelled<Gauge>,
+    view: Labelled<Gauge>,
+    failing: Labelled<Gauge>,
+    delay: Labelled<Histogram>,
+}
+
+/// One listener's series.
+pub(crate) struct ListenerMetrics {
+    pub notifications: Counter,
+    pub failures: Counter,
+    pub dropped: Counter,
+    pub backlog: Gauge,
+    pub view: Gauge,
+    pub failing: Gauge,
+    pub delay: Histogram,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+            let metric = M::default();
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("podbell");
+        let r = &mut registry;
+        let build: Labelled<Gauge> = add(r, "build_info", "Always 1, with the version as a label");
+        build.get_or_create(&label("version", env!("CARGO_PKG_VERSION"))).set(1);
+        let delay: Labelled<Histogram> = Family::new_with_constructor(|| Histogram::new(DELAY_BUCKETS));
+        r.register("listener_delay_seconds", "Time from a change to its confirmation", delay.clone());
+        let metrics = Self {
+            ready: add(r, "ready", "1 from the end of the startup resync until shutdown"),
+            pods: add(r, "pods", "Pods on the node"),
+            watch_healthy: add(r, "watch_healthy", "1 while a watch is open"),
+            watch_restarts: add(r, "watch_restarts", "Watches that ended, by reason"),
+            api_requests: add(r, "api_requests", "Requests to the API server, by verb and status code"),
+            undecodable: add(r, "undecodable_pods", "Times that a pod did not decode"),
+            resync_duration: add(r, "resync_duration_seconds", "How long the startup resync took"),
+            resync_capped: add(r, "resync_capped", "1 if the startup resync ran into its timeout"),
+            reloads: add(r, "config_reloads", "Reloads of the configuration, by result"),
+            save_failures: add(r, "state_save_failures", "Saves to the state directory that failed"),
+            subscribers: add(r, "subscribers", "Open watches on the socket"),
+            notifications: add(r, "listener_notifications", "Deliveries that the listener confirmed"),
+            failures: add(r, "listener_failures", "Deliveries that failed"),
+            dropped: add(r, "listener_dropped", "Pods that came and went without the listener being told"),
+            backlog: add(r, "listener_backlog", "Pods with an event that the listener has yet to confirm"),
+            view: add(r, "listener_pods", "Pods in the listener's view"),
+            failing: add(r, "listener_failing", "1 while a failed delivery awaits its retry"),
+            delay,
+            registry,
+        };
+        // A series that springs from nothing to 1 has no rate for an alert to see.
+        for reason in ["renewed", "ended", "expired", "error"] {
+            metrics.watch_restarts.get_or_create_owned(&label("reason", reason));
+        }
+        for result in ["success", "failure"] {
+            metrics.reloads.get_or_create_owned(&label("result", result));
+        }
+        metrics
+    }
+}
+
+impl Metrics {
+    pub(crate) fn watch_restarted(&self, reason: &str) {
+        self.watch_restarts.get_or_create(&label("reason", reason)).inc();
+    }
+
+    /// `code` is `None` where no answer came.
+    pub(crate) fn api_request(&self, verb: &str, code: Option<u16>) {
+        let code = code.map_or_else(|| "none".to_owned(), |code| code.to_string());
+        self.api_requests.get_or_create(&vec![("verb", verb.to_owned()), ("code", code)]).inc();
+    }
+
+    pub(crate) fn reloaded(&self, succeeded: bool) {
+        self.reloads.get_or_create(&label("result", if succeeded { "success" } else { "failure" })).inc();
+    }
+
+    pub(crate) fn add_listener(&self, name: &str) -> ListenerMetrics {
+        let name = label("listener", name);
+        ListenerMetrics {
+            notifications: self.notifications.get_or_create_owned(&name),
+            failures: self.failures.get_or_create_owned(&name),
+            dropped: self.dropped.get_or_create_owned(&name),
+            backlog: self.backlog.get_or_create_owned(&name),
+            view: self.view.get_or_create_owned(&name),
+            failing: self.failing.get_or_create_owned(&name),
+            delay: self.delay.get_or_create_owned(&name),
+        }
+    }
+
+    pub(crate) fn remove_listener(&self, name: &str) {
+        let name = label("listener", name);
+        for counters in [&self.notifications, &self.failures, &self.dropped] {
+            counters.remove(&name);
+        }
+        for gauges in [&self.backlog, &self.view, &self.failing] {
+            gauges.remove(&name);
+        }
+        self.delay.remove(&name);
+    }
+
+    pub(crate) fn encode(&self) -> String {
+        let mut text = String::new();
+        // Writing to a string cannot fail.
+        let _ = prometheus_text::encode(&mut text, &self.registry);
+        text
+    }
+}
+
+fn label(name: &'static str, value: &str) -> Vec<(&'static str, String)> {
+    vec![(name, value.to_owned())]
+}

@@ -1,0 +1,65 @@
+//! serde's errors in words for someone who writes YAML.
+
+use crate::text;
+
+pub(super) fn placed(line: Option<usize>, path: &[String], cause: &str) -> String {
+    let mut key = String::new();
+    for step in path {
+        match step.parse::<usize>() {
+            Ok(index) => key += &format!("[{index}]"),
+            Err(_) if key.is_empty() => key += step,
+            Err(_) => key += &format!(".{step}"),
+        }
+    }
+    let place =
+        line.map(|line| format!("line {line}")).into_iter().chain(Some(key).filter(|key| !key.is_empty()));
+    place.chain([cause.to_owned()]).collect::<Vec<_>>().join(": ")
+}
+
+/// Rewrites serde's "unknown field `a`, expected one of `b`, `c`" with the nearest spelling.
+pub(super) fn unknown_word(message: &str) -> Option<String> {
+    let (noun, rest) = match message.strip_prefix("unknown field `") {
+        Some(rest) => ("key", rest),
+        None => ("value", message.strip_prefix("unknown variant `")?),
+    };
+    let (word, known) = rest.rsplit_once("`, expected").or_else(|| rest.rsplit_once("`, there are"))?;
+    let known: Vec<&str> = known.split('`').skip(1).step_by(2).collect();
+    // What follows a colon is the value, which may be a secret.
+    if let Some((word, _)) = word.split_once(':') {
+        return Some(format!("put a space after `{word}:`"));
+    }
+    Some(match text::nearest(word, known.iter().copied()) {
+        Some(nearest) => format!("unknown {noun} `{word}`; did you mean `{nearest}`?"),
+        None if known.is_empty() => format!("unknown {noun} `{word}`; remove it, or check its indentation"),
+        None => format!("unknown {noun} `{word}`; use one of {}", known.join(", ")),
+    })
+}
+
+/// serde's message in YAML's terms, and without the text that it quotes, which may be a secret.
+pub(super) fn plain_words(message: &str) -> String {
+    if let Some(key) = message.strip_prefix("missing field ") {
+        return format!("the key {key} is missing; add it");
+    }
+    let Some((found, wanted)) =
+        message.strip_prefix("invalid ").and_then(|rest| rest.split_once(": ")?.1.rsplit_once(", expected "))
+    else {
+        return message.to_owned();
+    };
+    let found = match found {
+        "sequence" => "a list",
+        "map" => "a map",
+        "unit value" => "nothing",
+        _ if found.starts_with("string") => "text",
+        _ => found,
+    };
+    let wanted = match wanted {
+        "a boolean" => "true or false",
+        "a sequence" => "a list, such as [a, b]",
+        "u32" => "a whole number",
+        "path string" => "a path",
+        "a Value::Tagged enum" | "string or singleton map" => "one word",
+        _ if wanted.starts_with("struct") => "a map of keys",
+        _ => wanted,
+    };
+    format!("expected {wanted}, found {found}")
+}
