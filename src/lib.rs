@@ -40,6 +40,7 @@ mod resync;
 mod server;
 mod store;
 mod text;
+mod track;
 mod yaml;
 
 pub use agent::{Agent, Error};

@@ -1,13 +1,18 @@
 //! The command line.
 
 mod check;
+mod ending;
 mod exit;
 mod inspect;
 mod interrupts;
 mod preview;
+mod progress;
 mod run;
 mod socket;
+mod status;
 mod table;
+mod targets;
+mod wait;
 
 use std::process::ExitCode;
 
@@ -40,6 +45,10 @@ enum Command {
     Listeners(inspect::Args),
     /// Announce every pod again, and wait until the listeners confirm (exit code 3 if capped)
     Resync(inspect::ResyncArgs),
+    /// Wait until objects are deleted, current or ready
+    Wait(wait::Wait),
+    /// Print whether objects have settled
+    Status(status::Status),
     /// Print the configuration's JSON Schema, for editors
     Schema,
     /// Print the completion script for a shell
@@ -71,6 +80,8 @@ async fn dispatch(command: Command) -> Result<(), Exit> {
         Command::Watch(args) => inspect::watch(&args).await,
         Command::Listeners(args) => inspect::listeners(&args).await,
         Command::Resync(args) => inspect::resync(&args).await,
+        Command::Wait(wait) => wait.run().await,
+        Command::Status(status) => status.run().await,
         Command::Schema => exit::print(&Config::schema()),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -6,6 +6,7 @@ mod walk;
 use std::cell::Cell;
 
 use serde::de::{Deserialize, DeserializeOwned, DeserializeSeed};
+use serde_json::Value as Json;
 use serde_yaml::Value;
 
 use message::{placed, plain_words, unknown_word};
@@ -73,6 +74,28 @@ impl<'a> Document<'a> {
             let error = Seek { path: &path[..depth], hit: &hit }.deserialize(source).err()?;
             error.location().filter(|_| hit.get()).map(|place| place.line())
         })
+    }
+}
+
+/// Every document of `text` that is not empty, with merge keys applied.
+pub(crate) fn json_documents(text: &str) -> Result<Vec<Json>, String> {
+    documents(text)?.into_iter().map(|(_, mut value)| merge(&mut value).map(|()| to_json(value))).collect()
+}
+
+/// Like kubectl, drops tags and turns keys such as `80` into strings.
+fn to_json(value: Value) -> Json {
+    let key = |key| match to_json(key) {
+        Json::String(text) => text,
+        other => other.to_string(),
+    };
+    match value {
+        Value::Null => Json::Null,
+        Value::Bool(flag) => flag.into(),
+        Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().into(), Json::from),
+        Value::String(text) => text.into(),
+        Value::Sequence(items) => items.into_iter().map(to_json).collect(),
+        Value::Mapping(entries) => entries.into_iter().map(|(k, v)| (key(k), to_json(v))).collect(),
+        Value::Tagged(tagged) => to_json(tagged.value),
     }
 }
 

@@ -1,6 +1,7 @@
 //! The built binary against a real kube-apiserver and etcd.
 
 mod support;
+mod waiting;
 
 #[test]
 fn the_control_plane_enforces_permissions() {

@@ -1,0 +1,134 @@
+//! `podbell wait --for=current|ready` and `podbell status`.
+
+use std::time::Instant;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::{DEFINITIONS, Scene, ends};
+use crate::support::{unique, until, until_some};
+
+#[test]
+fn a_custom_resource_whose_definition_arrives_during_the_wait() {
+    let scene = Scene::new();
+    let (group, file) = (scene.group(), scene.file(&scene.widget("a", "True").to_string()));
+    scene.expect(&format!("status -f {file}"), 0, &["NotFound"]);
+    let mut waits =
+        [format!("current -f {file}"), format!("ready wd.{group}/a"), format!("ready widgets.{group}")]
+            .map(|rest| scene.spawn(&format!("wait --interval 200ms --for={rest}")));
+    waits.iter().for_each(|wait| wait.wait_for("the cluster has no type"));
+    let widgets = scene.define_widgets();
+    waits[0].wait_for("NotFound, does not exist");
+    waits[2].wait_for("found no widgets");
+    scene.cluster.post(&widgets, &scene.widget("a", "False"));
+    waits.iter().for_each(|wait| wait.wait_for("InProgress"));
+    scene.cluster.request("PATCH", &format!("{widgets}/a"), Some(&scene.widget("a", "True")));
+    for wait in &mut waits {
+        ends(wait, 0, &["Current, ready"]);
+    }
+
+    let watch = scene.spawn(&format!("status -w --interval 200ms -f {file}"));
+    watch.wait_for("Current");
+    scene.cluster.request("DELETE", &format!("{DEFINITIONS}/widgets.{group}"), None);
+    watch.wait_for("the cluster has no type");
+}
+
+#[test]
+fn ready_needs_the_condition_and_a_failed_target_ends_the_wait() {
+    let scene = Scene::new();
+    let mut wait = scene.spawn("wait --for=ready pods -l app=db --interval 50ms");
+    wait.wait_for("found no pods with app=db");
+    for name in ["a", "b"] {
+        scene.pod(&unique("node"), json!({"name": name, "labels": {"app": "db"}}));
+    }
+    scene.set_ready("a");
+    wait.wait_for("running and ready");
+    let waiting = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+    let status = json!({"phase": "Running", "containerStatuses": [{"name": "app", "state": waiting}]});
+    scene.patch("pods/b/status", json!({"status": status}));
+    ends(&mut wait, 4, &[&format!("pod/b in {} has failed", scene.namespace), "in a crash loop: app"]);
+
+    scene.create("configmaps", json!({"name": "c"}));
+    scene.expect("wait --for=current pod/a cm/c", 0, &["all current"]);
+    let ended = scene.expect("wait --for=ready pod/a cm/c --timeout 3s", 3, &["has no Ready condition"]);
+    assert!(!ended.stderr.split_once("still waiting for:\n  configmap/c").unwrap().1.contains("pod/a"));
+}
+
+#[test]
+fn watching_prints_only_changes() {
+    let scene = Scene::new();
+    for name in ["a", "b"] {
+        scene.pod(&unique("node"), json!({"name": name}));
+    }
+    let mut watch = scene.spawn("status pods --watch --interval 20ms -o json");
+    watch.wait_for("InProgress");
+    scene.patch("pods/b", json!({"metadata": {"labels": {"no": "news"}}}));
+    scene.set_ready("a");
+    watch.wait_for("Current");
+    scene.delete("pods/a");
+    watch.wait_for("NotFound");
+    watch.signal(Signal::INT);
+    let rows: Vec<Value> =
+        ends(&mut watch, 130, &[]).stdout.lines().map(|line| line.parse().unwrap()).collect();
+    let first = json!({"kind": "Pod", "namespace": scene.namespace, "name": "a", "status": "InProgress", "message": "pending"});
+    assert_eq!(rows[0], first);
+    // A pod can be caught between the two steps of its deletion.
+    let rest = rows[1..].iter().filter(|row| row["status"] != "Terminating");
+    let rest: Vec<_> = rest.map(|row| json!([row["name"], row["status"]])).collect();
+    assert_eq!(json!(rest), json!([["b", "InProgress"], ["a", "Current"], ["a", "NotFound"]]));
+}
+
+#[test]
+fn polling_200_named_objects_costs_one_request_per_tick() {
+    let scene = Scene::new();
+    let (widgets, group) = (scene.define_widgets(), scene.group());
+    let names: Vec<_> = (0..200).map(|n| format!("w{n}")).collect();
+    for name in &names {
+        scene.cluster.post(&widgets, &scene.widget(name, "True"));
+    }
+    // The API server's own count.
+    let reads = || {
+        let (_, metrics) = scene.cluster.try_request("GET", "/metrics", None).unwrap();
+        let own = |line: &&str| {
+            line.starts_with("apiserver_request_total{") && line.contains(&format!("\"{group}\""))
+        };
+        ["LIST", "GET"].map(|verb| {
+            let lines = metrics.lines().filter(own).filter(|line| line.contains(&format!("verb=\"{verb}\"")));
+            lines.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum::<u64>()
+        })
+    };
+    let [lists, _] = reads();
+    let all = format!("status widgets.{group} {}", names.join(" "));
+    assert_eq!(scene.expect(&all, 0, &[]).stdout.matches("Current").count(), 200);
+    assert_eq!(until_some("the count", || Some(reads()).filter(|now| now[0] > lists)), [lists + 1, 0]);
+
+    // Two names among 200 are not worth a second list.
+    let watch = scene.spawn(&format!("status widgets.{group} w98 w99 --watch --interval 100ms"));
+    watch.wait_for("w99");
+    until("three ticks", || reads()[1] >= 6);
+    assert_eq!((reads()[0], watch.stdout().matches("Current").count()), (lists + 2, 2));
+    drop(watch);
+
+    let (start, [lists, gets]) = (Instant::now(), reads());
+    let _watch = scene.spawn(&format!("{all} --watch --interval 500ms"));
+    let now = until_some("three ticks", || Some(reads()).filter(|now| now[0] >= lists + 3));
+    assert!(u128::from(now[0] - lists) <= 1 + start.elapsed().as_millis() / 500);
+    // The killed watch may have had its two reads in flight.
+    assert!(now[1] <= gets + 2);
+}
+
+#[test]
+fn a_refused_read_ends_at_once_and_names_the_permission() {
+    let mut scene = Scene::new();
+    let secret = json!({"metadata": {"name": "a"}, "stringData": {"password": "hunter2"}});
+    scene.cluster.post(&scene.path("secrets"), &secret);
+    scene.restrict(&["get"], &["secrets"]);
+    scene.expect("status secret a b", 0, &["Current", "NotFound"]);
+    scene.expect("status secrets -A --watch", 1, &["missing the permission to list secrets cluster-wide"]);
+    let missing =
+        format!("missing the permission to get deployments.apps in the namespace {}", scene.namespace);
+    scene.expect("wait --for=current deploy/web", 1, &[&missing, "still waiting for:\n  deploy/web"]);
+    scene.kubeconfig = scene.cluster.kubeconfig("wrong-token", "default");
+    let ended = scene.expect("wait --for=ready pods", 1, &["does not accept the credentials"]);
+    assert!(!ended.stderr.contains("wrong-token"));
+}
