@@ -18,7 +18,8 @@ pub(super) struct Targets {
     #[arg(value_name = "TARGETS", value_parser = expand)]
     words: Vec<String>,
     /// The objects in a YAML or JSON file; - is standard input
-    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["words", "selector", "field_selector", "workloads"])]
+    #[arg(short, long, value_name = "FILE")]
+    #[arg(conflicts_with_all = ["words", "selector", "field_selector", "workloads"])]
     filename: Vec<PathBuf>,
     /// A label selector, such as app=web
     #[arg(short = 'l', long, value_parser = expand)]

@@ -31,7 +31,8 @@ pub(super) struct Wait {
     /// What every target must be
     #[arg(long = "for", value_name = "GOAL", ignore_case = true)]
     goal: Goal,
-    /// Succeed at once unless the node (--node, else NODE_NAME) is cordoned, tainted for removal or being deleted
+    /// Succeed at once unless the node (--node, else NODE_NAME) is cordoned, tainted for removal or
+    /// being deleted
     #[arg(long)]
     if_draining: bool,
     /// How often --for=deleted reports what is left; 0 is never

@@ -46,9 +46,12 @@ fn parse(origin: &str, bytes: &[u8]) -> Result<Vec<Manifest>, String> {
     let text = crate::text::decode(bytes).map_err(|cause| format!("{origin}: {cause}"))?;
     // Objects that follow each other with no `---`, as jq prints them, are not YAML.
     let as_json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&text).into_iter().collect();
-    let documents = as_json
-        .or_else(|_| yaml::json_documents(&text))
-        .map_err(|cause| format!("{origin} is neither YAML nor JSON: {cause}"))?;
+    let documents = as_json.or_else(|not_json| {
+        yaml::json_documents(&text).map_err(|not_yaml| match text.trim_start().starts_with(['{', '[']) {
+            true => format!("{origin} is neither JSON ({not_json}) nor YAML ({not_yaml})"),
+            false => format!("{origin} is not valid YAML: {not_yaml}"),
+        })
+    })?;
     if documents.is_empty() {
         return Err(format!("{origin} is empty; it must hold Kubernetes objects"));
     }
@@ -61,8 +64,14 @@ fn parse(origin: &str, bytes: &[u8]) -> Result<Vec<Manifest>, String> {
 
 fn flatten(place: String, mut object: Value, manifests: &mut Vec<Manifest>) -> Result<(), String> {
     let kind = text(&object["kind"]).to_owned();
+    if !kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+        return Err(format!("{place}: `kind` has odd characters; write it like Deployment"));
+    }
     // A custom kind may end in "List" too, but its objects have names.
-    let item_kind = kind.strip_suffix("List").filter(|_| object["metadata"]["name"].is_null());
+    let item_kind = kind
+        .split_at_checked(kind.len().saturating_sub("List".len()))
+        .filter(|(_, end)| end.eq_ignore_ascii_case("List") && object["metadata"]["name"].is_null())
+        .map(|(item_kind, _)| item_kind);
     let items = match (&mut object, item_kind) {
         (Value::Array(items), _) => std::mem::take(items),
         (Value::Object(list), Some(_)) if list.contains_key("items") => match list["items"].take() {
@@ -144,7 +153,7 @@ mod tests {
             format!("\u{FEFF}---\r\n# nothing\r\n---\r\n{a}\r\n---\r\n{b}\r\n---\r\n"),
             format!("{a}\n{b}"),
             format!("[{a}, {b}]"),
-            format!("kind: List\nitems: [{a}, {{kind: List, items: [{b}]}}, {{kind: List, items: null}}]"),
+            format!("kind: List\nitems: [{a}, {{kind: list, items: [{b}]}}, {{kind: List, items: null}}]"),
             "kind: PodList\nitems: [metadata: {name: a}, metadata: {name: b}]".into(),
             "- &a {kind: Pod, metadata: {name: a}, 80: !x y}\n- {<<: *a, metadata: {name: b}}".into(),
         ] {
@@ -160,6 +169,8 @@ mod tests {
             ("kind: Pod\n---\nhunter2", "f, document 2 has no `kind`"),
             ("kind: List\nitems: [{kind: Pod}, {}]", "document 1, item 2 has no `kind`"),
             ("kind: List\nitems: {kind: Pod}", "`items` is not a list"),
+            ("kind: Pod.", "`kind` has odd characters"),
+            ("{\"kind\": \"Pod\"}\n{}\n{\"a\": hunter2}", "JSON (expected value at line 3"),
             ("kind: Pod", "set metadata.name"),
             ("kind: Pod\nmetadata: {name: a, namespace: 7}", "metadata.namespace is not a string"),
             ("kind: Secret\ndata: {a: 'hunter2", "line 2"),

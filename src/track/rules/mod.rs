@@ -50,19 +50,20 @@ pub(super) fn judge(group: Option<&str>, kind: &str, object: &Value, now: Timest
         return verdict;
     }
     let of = |groups: &[&str]| group.is_none_or(|group| groups.contains(&group));
-    match kind {
-        "Pod" if of(&[""]) => pod::judge(object, now),
-        "Deployment" if of(&["apps", "extensions"]) => workloads::deployment(object),
-        "ReplicaSet" if of(&["apps", "extensions"]) => workloads::replica_set(object),
-        "DaemonSet" if of(&["apps", "extensions"]) => workloads::daemon_set(object),
-        "StatefulSet" if of(&["apps"]) => workloads::stateful_set(object),
-        "Job" if of(&["batch"]) => workloads::job(object),
-        "PersistentVolumeClaim" if of(&[""]) => claim(object),
-        "Service" if of(&[""]) => service(object),
-        "CustomResourceDefinition" if of(&["apiextensions.k8s.io"]) => definition(object),
-        "Secret" | "ConfigMap" if of(&[""]) => Status::Current.because("exists"),
-        "CronJob" if of(&["batch"]) => Status::Current.because("exists"),
-        "PodDisruptionBudget" if of(&["policy"]) => Status::Current.because("exists"),
+    // A file may say `kind: deployment`, which must not pass for a kind that needs nothing.
+    match kind.to_ascii_lowercase().as_str() {
+        "pod" if of(&[""]) => pod::judge(object, now),
+        "deployment" if of(&["apps", "extensions"]) => workloads::deployment(object),
+        "replicaset" if of(&["apps", "extensions"]) => workloads::replica_set(object),
+        "daemonset" if of(&["apps", "extensions"]) => workloads::daemon_set(object),
+        "statefulset" if of(&["apps"]) => workloads::stateful_set(object),
+        "job" if of(&["batch"]) => workloads::job(object),
+        "persistentvolumeclaim" if of(&[""]) => claim(object),
+        "service" if of(&[""]) => service(object),
+        "customresourcedefinition" if of(&["apiextensions.k8s.io"]) => definition(object),
+        "secret" | "configmap" if of(&[""]) => Status::Current.because("exists"),
+        "cronjob" if of(&["batch"]) => Status::Current.because("exists"),
+        "poddisruptionbudget" if of(&["policy"]) => Status::Current.because("exists"),
         _ => any_other(object),
     }
 }

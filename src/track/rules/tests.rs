@@ -90,7 +90,8 @@ fn pods() {
         (&conditions("PodScheduled=False=SchedulingGated"), InProgress),
         (&conditions("PodScheduled=True=Unschedulable"), InProgress),
     ];
-    let base = "status: {phase: Pending, conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable}]}";
+    let base = "status: {phase: Pending,
+        conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable}]}";
     check("", "Pod", base, &cases);
 }
 
@@ -98,7 +99,8 @@ fn pods() {
 fn deployments() {
     let base = "spec: {replicas: 1, progressDeadlineSeconds: 600},
         status: {replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1, conditions: [
-          {type: Available, status: 'True'}, {type: Progressing, status: 'True', reason: NewReplicaSetAvailable}]}";
+          {type: Available, status: 'True'},
+          {type: Progressing, status: 'True', reason: NewReplicaSetAvailable}]}";
     let available = conditions("Available=True");
     let cases = [
         ("", Current),
@@ -123,7 +125,7 @@ fn deployments() {
         (&format!("{available}, spec: {{progressDeadlineSeconds: 2147483646}}"), InProgress),
     ];
     check("apps", "Deployment", base, &cases);
-    check("extensions", "Deployment", base, &cases);
+    check("extensions", "deployment", base, &cases);
 }
 
 #[test]

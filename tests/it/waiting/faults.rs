@@ -8,6 +8,7 @@ use std::{
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 
 use super::{Scene, ends};
 use crate::support::{
@@ -64,23 +65,41 @@ fn waits_outlast_a_restart_and_an_unavailable_group() {
     ends(&mut current, 0, &["reads succeed again"]);
 }
 
-/// Answers that a real server cannot be made to give on cue.
-#[test]
-fn only_a_whole_list_or_a_delete_makes_an_object_gone() {
-    let server = TcpListener::bind("127.0.0.1:0").unwrap();
-    server.set_nonblocking(true).unwrap();
-    let kubeconfig = tempfile::NamedTempFile::new().unwrap();
-    let config = json!({
-        "current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-        "clusters": [{"name": "c", "cluster": {"server": format!("http://{}", server.local_addr().unwrap())}}],
-    });
-    std::fs::write(&kubeconfig, config.to_string()).unwrap();
-    let mut wait = Process::spawn(
-        podbell().args(["wait", "--for=deleted", "pod/a", "--kubeconfig"]).arg(kubeconfig.path()),
-    );
+const LIST: &str = "/api/v1/namespaces/default/pods?fieldSelector=metadata.name%3Da&limit=500 ";
 
-    let answer = |request: &str, head: &str, body: Value| {
-        let (mut stream, _) = until_some(request, || server.accept().ok());
+/// A wait for the deletion of `pod/a`, given answers that a real server cannot be made to give on cue.
+struct Script {
+    server: TcpListener,
+    wait: Process,
+    _kubeconfig: NamedTempFile,
+}
+
+impl Script {
+    fn start() -> Self {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        server.set_nonblocking(true).unwrap();
+        let kubeconfig = NamedTempFile::new().unwrap();
+        let url = format!("http://{}", server.local_addr().unwrap());
+        let config = json!({
+            "current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+            "clusters": [{"name": "c", "cluster": {"server": url}}],
+        });
+        std::fs::write(&kubeconfig, config.to_string()).unwrap();
+        let wait = Process::spawn(
+            podbell().args(["wait", "--for=deleted", "pod/a"]).env("KUBECONFIG", kubeconfig.path()),
+        );
+        let script = Self { server, wait, _kubeconfig: kubeconfig };
+        script.discovery(
+            "/api ",
+            json!([{"resource": "pods", "responseKind": {"kind": "Pod"}, "scope": "Namespaced"}]),
+        );
+        script
+    }
+
+    /// Expects `request` next. With no `head`, it drops the connection.
+    #[track_caller]
+    fn answer(&self, request: &str, head: &str, body: Value) {
+        let (mut stream, _) = until_some(request, || self.server.accept().ok());
         stream.set_nonblocking(false).unwrap();
         let lines = BufReader::new(&stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
         let received = lines.collect::<Vec<_>>().remove(0);
@@ -88,25 +107,45 @@ fn only_a_whole_list_or_a_delete_makes_an_object_gone() {
         if !head.is_empty() {
             write!(stream, "HTTP/1.1 {head}\r\nconnection: close\r\n\r\n{body}\n").unwrap();
         }
-    };
-    let pods = json!({"resource": "pods", "responseKind": {"kind": "Pod"}, "scope": "Namespaced"});
-    let groups = json!([{"versions": [{"version": "v1", "resources": [pods]}]}]);
-    let list = "/api/v1/namespaces/default/pods?fieldSelector=metadata.name%3Da&limit=500 ";
-    let page = |items: Value, next: &str| json!({"metadata": {"resourceVersion": "5", "continue": next}, "items": items});
+    }
 
-    answer("/api ", "200 OK", json!({"kind": "APIGroupDiscoveryList", "items": groups}));
+    fn discovery(&self, root: &str, resources: Value) {
+        let groups = json!([{"versions": [{"version": "v1", "resources": resources}]}]);
+        self.answer(root, "200 OK", json!({"kind": "APIGroupDiscoveryList", "items": groups}));
+    }
+
+    fn page(&self, request: &str, uids: &[&str], next: &str) {
+        let items: Value = uids.iter().map(|uid| json!({"metadata": {"name": "a", "uid": uid}})).collect();
+        let metadata = json!({"resourceVersion": "5", "continue": next});
+        self.answer(request, "200 OK", json!({"metadata": metadata, "items": items}));
+    }
+}
+
+#[test]
+fn only_a_whole_list_or_a_delete_makes_an_object_gone() {
+    let mut script = Script::start();
     let throttled = Instant::now();
-    answer(list, "429 Too Many Requests\r\nretry-after: 2", json!({}));
-    answer(list, "200 OK", page(json!([]), "next"));
+    script.answer(LIST, "429 Too Many Requests\r\nretry-after: 2", json!({}));
+    script.page(LIST, &[], "next");
     assert!(throttled.elapsed() >= Duration::from_secs(2));
-    answer("continue=next", "200 OK", page(json!([{"metadata": {"name": "a", "uid": "1"}}]), ""));
+    script.page("continue=next", &["1"], "");
     let bookmark = json!({"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "7"}}});
-    answer("resourceVersion=5", "200 OK", bookmark);
-    answer("resourceVersion=7", "200 OK", json!({"type": "ERROR", "object": {"code": 410}}));
+    script.answer("resourceVersion=5", "200 OK", bookmark);
+    script.answer("resourceVersion=7", "200 OK", json!({"type": "ERROR", "object": {"code": 410}}));
     // A dropped connection, then a server that has not loaded its roles yet.
-    answer(list, "", json!({}));
-    answer(list, "403 Forbidden", json!({}));
-    answer(list, "200 OK", json!({"metadata": {}}));
-    answer(list, "200 OK", page(json!([{"metadata": {"name": "a", "uid": "2"}}]), ""));
-    ends(&mut wait, 0, &["all gone"]);
+    script.answer(LIST, "", json!({}));
+    script.answer(LIST, "403 Forbidden", json!({}));
+    script.answer(LIST, "200 OK", json!({"metadata": {}}));
+    script.page(LIST, &["2"], "");
+    ends(&mut script.wait, 0, &["all gone"]);
+}
+
+#[test]
+fn a_type_that_is_uninstalled_between_two_watches_takes_its_objects_with_it() {
+    let mut script = Script::start();
+    script.page(LIST, &["1"], "");
+    script.answer("watch=true", "404 Not Found", json!({}));
+    script.discovery("/api ", json!([]));
+    script.discovery("/apis ", json!([]));
+    ends(&mut script.wait, 0, &["all gone"]);
 }

@@ -31,8 +31,8 @@ fn roll_out(scene: &Scene, status_path: &str) {
         {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"},
     ]);
     let status = json!({
-        "observedGeneration": 1, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1,
-        "conditions": conditions,
+        "observedGeneration": 1, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1,
+        "availableReplicas": 1, "conditions": conditions,
     });
     scene.cluster.request("PATCH", status_path, Some(&json!({"status": status})));
 }

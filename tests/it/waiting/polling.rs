@@ -70,7 +70,10 @@ fn watching_prints_only_changes() {
     watch.signal(Signal::INT);
     let rows: Vec<Value> =
         ends(&mut watch, 130, &[]).stdout.lines().map(|line| line.parse().unwrap()).collect();
-    let first = json!({"kind": "Pod", "namespace": scene.namespace, "name": "a", "status": "InProgress", "message": "pending"});
+    let first = json!({
+        "kind": "Pod", "namespace": scene.namespace, "name": "a",
+        "status": "InProgress", "message": "pending",
+    });
     assert_eq!(rows[0], first);
     // A pod can be caught between the two steps of its deletion.
     let rest = rows[1..].iter().filter(|row| row["status"] != "Terminating");
