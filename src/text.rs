@@ -59,9 +59,14 @@ pub(crate) fn causes(error: &(dyn Error + 'static)) -> String {
 /// The known word that `word` is most likely a slip for.
 pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let plain = |word: &str| word.to_lowercase().replace(['_', '-'], "");
+    // Jaro-Winkler is blind to two swapped letters in a short word.
+    let likeness = |a: &str, b: &str| match strsim::damerau_levenshtein(a, b) {
+        1 => strsim::jaro_winkler(a, b).max(0.9),
+        _ => strsim::jaro_winkler(a, b),
+    };
     known
         .into_iter()
-        .map(|candidate| (strsim::jaro_winkler(&plain(word), &plain(candidate)), candidate))
+        .map(|candidate| (likeness(&plain(word), &plain(candidate)), candidate))
         .filter(|(likeness, _)| *likeness > 0.75)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)

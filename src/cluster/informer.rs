@@ -159,12 +159,12 @@ impl Informer {
         self.outage.over();
         self.metrics.watch_healthy.set(1);
 
-        let silence = span + (PATIENCE - WATCH_WITHOUT_PINGS);
+        let patience = span + (PATIENCE - WATCH_WITHOUT_PINGS);
         let mut relist = std::pin::pin!(sleep_until(at.relist_at));
         let mut partial = Vec::new();
         loop {
             let bytes = tokio::select! {
-                bytes = next_bytes(&mut body, silence) => bytes?,
+                bytes = next_bytes(&mut body, patience) => bytes?,
                 () = &mut relist => return Ok(()),
             };
             let Some(bytes) = bytes else {
@@ -241,7 +241,10 @@ impl Informer {
                 self.client.insert(client.map_err(|error| lost(&error))?)
             }
         };
-        let answer = patiently(PATIENCE, client.send(request)).await;
+        let answer = match timeout(PATIENCE, client.send(request)).await {
+            Ok(answer) => answer.map_err(|error| Fault::Connection(client::describe(&error))),
+            Err(_) => Err(silence(PATIENCE)),
+        };
         self.metrics.api_request(verb, answer.as_ref().ok().map(|response| response.status().as_u16()));
         let response = answer?;
         self.pings = response.version() == Version::HTTP_2;
@@ -266,16 +269,14 @@ async fn refusal(response: Response<Body>) -> Fault {
 }
 
 async fn next_bytes(body: &mut Body, patience: Duration) -> Result<Option<Bytes>, Fault> {
-    let frame = patiently(patience, async { body.frame().await.transpose() }).await?;
+    let Ok(frame) = timeout(patience, body.frame()).await else { return Err(silence(patience)) };
+    // hyper reports a ping that went unanswered as a broken pipe.
+    let frame = frame.transpose().map_err(|error| {
+        Fault::Connection(format!("the connection closed or went silent: {}", client::describe(&error)))
+    })?;
     Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
 }
 
-async fn patiently<T>(
-    patience: Duration,
-    call: impl Future<Output = Result<T, kube::Error>>,
-) -> Result<T, Fault> {
-    match timeout(patience, call).await {
-        Ok(outcome) => outcome.map_err(|error| Fault::Connection(client::describe(&error))),
-        Err(_) => Err(Fault::Connection(format!("no answer for {}", duration::show(patience)))),
-    }
+fn silence(patience: Duration) -> Fault {
+    Fault::Connection(format!("no answer for {}", duration::show(patience)))
 }

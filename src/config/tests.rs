@@ -1,1 +1,185 @@
+use super::*;
+use crate::listener::{Argv, Kind, exec::Exec};
 
+fn parse(text: &str) -> Result<Config, String> {
+    Config::parse(text, Path::new("/etc/podbell"), &mut Sources::default())
+}
+
+const PLAIN: &str = "\
+stateDir: state
+listeners:
+  - name: a
+    match: {labels: {app: web}, hasIP: true}
+    timeout: 5s
+    log: {}
+  - name: b
+    match: {labels: {app: web}, hasIP: true}
+    timeout: 6s
+    log: {}
+";
+
+#[test]
+fn an_empty_file_gives_the_documented_defaults() {
+    for text in ["", "# nothing\n", "---\n", "{}", "listeners:\nserver:\nresync:\nlog:\n"] {
+        let config = parse(text).unwrap();
+        assert_eq!((config.resync_timeout.as_secs(), config.relist_every.as_secs()), (60, 1800));
+        assert_eq!((config.http, config.socket, config.state_dir), (None, None, None));
+        assert_eq!(
+            config.listeners,
+            parse("listeners: [{name: log, log: {}, timeout: 30s, rateLimit: {interval: 500ms, burst: 1}}]")
+                .unwrap()
+                .listeners
+        );
+    }
+    assert_eq!(parse("listeners: []").unwrap().listeners, []);
+}
+
+#[test]
+fn every_spelling_reads_the_same() {
+    let merged = "\
+x-base: &base {match: {labels: app=web, hasIP: True}, timeout: 1s}
+x-logging: &logging {<<: *base, log: }
+stateDir: state
+listeners:
+  - &a {<<: *logging, name: a, timeout: 5s}
+  - <<: [{timeout: 6s}, *a]
+    name: b
+";
+    let expected = parse(PLAIN).unwrap();
+    assert_eq!(expected.state_dir.as_deref(), Some(Path::new("/etc/podbell/state")));
+    let spellings = [
+        PLAIN.replace('\n', "\r\n"),
+        PLAIN.replace("log: {}", "log:"),
+        format!("%YAML 1.1\n---\n{PLAIN}...\n"),
+        format!("---\n# a comment\n---\n{PLAIN}---\n"),
+        merged.to_owned(),
+    ];
+    for text in spellings {
+        assert_eq!(parse(&text).as_ref(), Ok(&expected), "{text}");
+    }
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("podbell.yaml");
+    let marked = format!("\u{FEFF}{PLAIN}");
+    for bytes in [marked.clone().into_bytes(), marked.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+        std::fs::write(&path, bytes).unwrap();
+        assert_eq!(Loaded::new(Some(&path)).unwrap().config.listeners, expected.listeners);
+    }
+}
+
+#[test]
+fn numbers_stay_as_they_are_written() {
+    let config =
+        parse("listeners: [{name: 1, exec: {command: [run, 5, 1.10, 0x1F, 1e3, 0755, true]}}]").unwrap();
+    let words = ["run", "5", "1.10", "0x1F", "1e3", "0755", "true"].map(String::from);
+    assert_eq!(config.listeners[0].kind, Kind::Exec(Exec::PerNotification(Argv::new(words.into()).unwrap())));
+}
+
+#[test]
+fn a_fault_names_its_line_its_key_and_a_remedy() {
+    let cases = [
+        ("stateDir", "statedir", "line 1: unknown key `statedir`; did you mean `stateDir`?"),
+        (
+            "hasIP: true}\n    timeout: 6s",
+            "hasIp: true}",
+            "line 8: listeners[1].match: unknown key `hasIp`; did you mean `hasIP`?",
+        ),
+        (
+            "timeout: 6s",
+            "<<:\n      timout: 6s",
+            "line 10: listeners[1]: unknown key `timout`; did you mean `timeout`?",
+        ),
+        ("5s", "5", "line 5: listeners[0].timeout: the duration 5 has no unit; write it like 5s"),
+        ("5s", "0s", "line 5: listeners[0].timeout: must be at least 1ms"),
+        ("timeout: 6s", "rateLimit: {burst: 0}", "line 9: listeners[1].rateLimit.burst: must be from 1"),
+        (
+            "timeout: 6s",
+            "rateLimit: {burst: -1}",
+            "line 9: listeners[1].rateLimit.burst: expected a whole number",
+        ),
+        ("{app: web}", "'app in web'", "line 4: listeners[0].match.labels: bad selector at \"app in web\""),
+        ("{app: web}", "{app: a b}", "line 4: listeners[0].match.labels: bad selector"),
+        ("{app: web}", "!app ", "put quotes around the text"),
+        ("hasIP: true", "hasIP: yes", "line 4: listeners[0].match.hasIP: expected true or false"),
+        ("hasIP: true", "namespaces: []", "line 4: listeners[0].match.namespaces: the list is empty"),
+        ("hasIP: true", "namespaces: [kube-*]", "\"kube-*\" cannot be a namespace"),
+        ("name: b", "name: a", "line 7: listeners[1].name: the name `a` is repeated"),
+        ("name: b", "name: ../b", "line 7: listeners[1].name: \"../b\" is not a DNS label"),
+        ("name: b", "sticky: true", "line 7: listeners[1]: the key `name` is missing"),
+        (
+            "timeout: 6s",
+            "track: [ip]",
+            "line 9: listeners[1].track[0]: unknown value `ip`; did you mean `ips`?",
+        ),
+        (
+            "timeout: 6s",
+            "track: [ips]\n    sticky: true",
+            "line 9: listeners[1].track: a sticky listener tracks nothing",
+        ),
+        ("timeout: 6s", "exec: {command: [a]}", "line 9: listeners[1].exec: `b` has log already"),
+        ("    log: {}\n", "", "line 3: listeners[0]: `a` has no kind"),
+        ("log: {}", "file:", "line 6: listeners[0].file: the key `path` is missing"),
+        ("log: {}", "file: {path: a}", "line 10: listeners[1].file.path: listeners[0] writes this file too"),
+        (
+            "log: {}",
+            "file: {path: a, template: '{{ x'}",
+            "line 6: listeners[0].file.template: the template fails",
+        ),
+        (
+            "log: {}",
+            "file: {path: a, templateFile: absent}",
+            "line 6: listeners[0].file.templateFile: /etc/podbell/absent: cannot read it",
+        ),
+        ("log: {}", "exec: {}", "line 6: listeners[0].exec: there is nothing to run"),
+        ("log: {}", "exec: {command: rm -rf x}", "line 6: listeners[0].exec.command: expected a list"),
+        ("log: {}", "exec: {command: [a], onDeleted: [b]}", "use two listeners"),
+        (
+            "log: {}",
+            "webhook: {url: 'http://h:99999'}",
+            "line 6: listeners[0].webhook.url: has no usable host and port",
+        ),
+        (
+            "log: {}",
+            "webhook: {url: 'http://h', bearerTokenFile: /run/secrets/kubernetes.io/serviceaccount/token}",
+            "never sends it",
+        ),
+        ("stateDir: state", "server: {http: 9470}", "line 1: server.http: \"9470\" is not an address"),
+        ("stateDir: state", "stateDir: a\nstateDir: b", "duplicate entry with key \"stateDir\""),
+        ("stateDir: state", "stateDir: a\n---", "several YAML documents"),
+        ("    timeout: 5s", "\ttimeout: 5s", "indent with spaces"),
+    ];
+    for (old, new, expected) in cases {
+        let error = parse(&PLAIN.replace(old, new)).unwrap_err();
+        assert!(error.contains(expected), "{new}: {error}");
+    }
+}
+
+#[test]
+fn a_fault_quotes_no_secret() {
+    let webhooks = [
+        "{url: 'ftp://h/SECRET'}",
+        "{url: 'https://u:SECRET@h/'}",
+        "{url:https://h/SECRET}",
+        "https://h/SECRET",
+        "{url: 'http://h', headers: 'Authorization: SECRET'}",
+        "{url: 'http://h', headers: {Authorization SECRET: x}}",
+        "{url: 'http://h', headers: {Authorization SECRET}}",
+        "{url: 'http://h', headers: {a: \"SECRET\\nb\"}}",
+    ];
+    for webhook in webhooks {
+        let error = parse(&format!("listeners: [{{name: a, webhook: {webhook}}}]")).unwrap_err();
+        assert!(error.contains("line 1") && !error.contains("SECRET"), "{error}");
+    }
+}
+
+#[test]
+fn the_limits_hold() {
+    let listeners = |count| {
+        format!(
+            "listeners:\n{}",
+            (0..count).map(|n| format!("- {{name: l{n}, log: }}\n")).collect::<String>()
+        )
+    };
+    assert_eq!(parse(&listeners(64)).unwrap().listeners.len(), 64);
+    assert!(parse(&listeners(65)).unwrap_err().contains("limit of 64"));
+    assert!(Loaded::new(Some(Path::new("/dev/zero"))).err().unwrap().contains("limit of 1 MiB"));
+}

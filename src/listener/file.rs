@@ -114,7 +114,12 @@ impl Listener for File {
         let owed_before = std::mem::replace(&mut self.owes_hook, true);
         let changed = blocking(move || settings.update(&copy, &abandoned)).await?;
         if changed {
-            info!(listener = notification.listener, path = ?self.settings.path, pods = notification.pods.len(), "file written");
+            info!(
+                listener = notification.listener,
+                path = self.settings.path.display().to_string(),
+                pods = notification.pods.len(),
+                "file written"
+            );
         }
         if let Some(argv) =
             self.settings.on_change.as_ref().filter(|_| changed || owed_before || notification.resync)

@@ -180,6 +180,7 @@ fn client(trust: &Trust) -> Result<HttpClient, String> {
     if let Some(cause) = if_none.filter(|_| roots.is_empty()) {
         return Err(cause.into());
     }
+    #[allow(deprecated, reason = "kube brings ring, and a second provider in one build panics")]
     let tls = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);

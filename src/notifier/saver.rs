@@ -60,10 +60,10 @@ impl Saver {
             (journal, outcome)
         })
         .await;
-        let path = self.journal.insert(journal).path();
+        let path = self.journal.insert(journal).path().display().to_string();
         match (outcome, self.retry.take()) {
             (Ok(()), None) => {}
-            (Ok(()), Some(_)) => info!(?path, "state is saved again"),
+            (Ok(()), Some(_)) => info!(path, "state is saved again"),
             (Err(error), earlier) => {
                 self.failures.inc();
                 let first = earlier.is_none();
@@ -72,9 +72,9 @@ impl Saver {
                 let (cause, retry_in) = (error.to_string(), duration::show(pause));
                 if first {
                     let remedy = "free the disk or make it writable; until then, a restart can lose deletes";
-                    warn!(?path, cause, remedy, retry_in, "cannot save state; delivery goes on");
+                    warn!(path, cause, remedy, retry_in, "cannot save state; delivery goes on");
                 } else {
-                    debug!(?path, cause, retry_in, "still cannot save state");
+                    debug!(path, cause, retry_in, "still cannot save state");
                 }
                 self.retry = Some((backoff, Instant::now() + pause));
             }

@@ -1,1 +1,245 @@
+//! The notifier's timing, on a paused clock.
 
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::{task::JoinHandle, time::sleep};
+
+use super::*;
+use crate::{
+    event::Notification,
+    listener::{Failure, Listener, ListenerError},
+    metrics::Metrics,
+    reconcile::{Ledger, Seen},
+};
+
+type Behaviour = fn(&str) -> Result<Duration, ListenerError>;
+
+/// Each call: when it began, in milliseconds, and its events as `+name -name`.
+type Calls = Arc<Mutex<Vec<(u128, String)>>>;
+
+struct Scripted {
+    per_event: bool,
+    behaviour: Behaviour,
+    calls: Calls,
+    start: Instant,
+}
+
+impl Listener for Scripted {
+    async fn notify(&mut self, notification: &Notification) -> Result<(), ListenerError> {
+        let short = |event: &Event| {
+            format!("{}{}", if event.kind == event::EventKind::Created { '+' } else { '-' }, event.pod.uid)
+        };
+        let events = notification.events.iter().map(short).collect::<Vec<_>>().join(" ");
+        self.calls.lock().push((self.start.elapsed().as_millis(), events.clone()));
+        let takes = (self.behaviour)(&events)?;
+        if !takes.is_zero() {
+            sleep(takes).await;
+        }
+        Ok(())
+    }
+
+    fn per_event(&self) -> bool {
+        self.per_event
+    }
+}
+
+struct Rig {
+    handle: Arc<Handle>,
+    calls: Calls,
+    stop: watch::Sender<Option<Stop>>,
+    task: JoinHandle<Saver>,
+}
+
+impl Rig {
+    fn start(hub: &Arc<Hub>, settings: &str, per_event: bool, behaviour: Behaviour) -> Self {
+        let (spec, metrics, calls) =
+            (Spec::parse("test", settings).unwrap(), Metrics::default(), Calls::default());
+        let sink = Sink::new(
+            Scripted { per_event, behaviour, calls: calls.clone(), start: Instant::now() },
+            spec.timeout,
+        );
+        let handle = Handle::new("test", Ledger::restore([]), metrics.add_listener("test"));
+        let (stop, told) = watch::channel(None);
+        let notifier = Notifier::new(
+            spec,
+            sink,
+            Origin::new("n".into()),
+            handle.clone(),
+            Saver::new(None, metrics.save_failures),
+            told,
+        );
+        Self { handle, calls, stop, task: tokio::spawn(notifier.run(hub.clone())) }
+    }
+
+    fn calls(&self) -> Vec<String> {
+        self.calls.lock().iter().map(|(at, events)| format!("{at} {events}").trim().to_owned()).collect()
+    }
+
+    fn times(&self, of: &str) -> Vec<u128> {
+        self.calls.lock().iter().filter(|(_, events)| events == of).map(|(at, _)| *at).collect()
+    }
+}
+
+const FINE: Behaviour = |_| Ok(Duration::ZERO);
+const FAILS_ON_BAD: Behaviour =
+    |events| if events.contains("bad") { Err("no".into()) } else { Ok(Duration::ZERO) };
+
+fn pod(uid: &str) -> Seen {
+    named(uid, uid)
+}
+
+fn named(uid: &str, name: &str) -> Seen {
+    Pod { uid: uid.into(), name: name.into(), ..Pod::default() }.into()
+}
+
+fn hub(pods: &[&str]) -> Arc<Hub> {
+    let hub = Arc::<Hub>::default();
+    hub.replace(pods.iter().map(|uid| pod(uid)).collect());
+    hub
+}
+
+async fn pass(millis: u64) {
+    sleep(Duration::from_millis(millis)).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_first_change_goes_at_once_and_the_rest_together() {
+    let hub = hub(&[]);
+    let rig = Rig::start(&hub, "", false, FINE);
+    pass(10_000).await;
+    for uid in ["a", "b", "c"] {
+        hub.update(pod(uid));
+        pass(100).await;
+    }
+    hub.delete(pod("b"));
+    pass(10_000).await;
+    assert_eq!(rig.calls(), ["0", "10000 +a", "10500 +b -b +c"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_is_that_many_and_no_more() {
+    let hub = hub(&[]);
+    let rig = Rig::start(&hub, "rateLimit: {interval: 1s, burst: 2}", false, FINE);
+    pass(10_000).await;
+    for uid in ["a", "b", "c", "d"] {
+        hub.update(pod(uid));
+        pass(10).await;
+    }
+    pass(5000).await;
+    assert_eq!(rig.calls(), ["0", "10000 +a", "10010 +b", "11000 +c +d"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_heard_before_a_list() {
+    let hub = Arc::<Hub>::default();
+    let rig = Rig::start(&hub, "resyncEvery: 1s", false, FINE);
+    rig.handle.request_resync();
+    pass(5000).await;
+    hub.replace(vec![pod("a")]);
+    pass(2500).await;
+    assert_eq!(rig.calls(), ["5000 +a", "6000 +a", "7000 +a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn hanging_failing_and_panicking_listeners_delay_no_other() {
+    let hub = hub(&[]);
+    let troubles: [(Behaviour, &str); 3] = [
+        (|_| Ok(Duration::MAX), "timed out after 30s"),
+        (|_| Err("no".into()), "no"),
+        (|_| panic!("boom"), "the listener panicked: boom"),
+    ];
+    let troubled = troubles.map(|(behaviour, cause)| (Rig::start(&hub, "", false, behaviour), cause));
+    let sound = Rig::start(&hub, "", false, FINE);
+    pass(1000).await;
+    hub.update(pod("a"));
+    pass(60_000).await;
+    assert_eq!(sound.calls(), ["0", "1000 +a"]);
+    for (rig, cause) in troubled {
+        assert!(!rig.times("+a").is_empty());
+        assert_eq!(rig.handle.report().last_error.unwrap(), cause);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn retries_back_off_to_a_cap_and_a_failing_create_turns_into_a_delete() {
+    let hub = hub(&["bad"]);
+    let rig = Rig::start(&hub, "", false, FAILS_ON_BAD);
+    pass(300_000).await;
+    let gaps: Vec<u128> = rig.times("+bad").windows(2).map(|pair| pair[1] - pair[0]).collect();
+    assert!(gaps[..6].is_sorted() && gaps[6..].iter().all(|gap| (15_000..=30_001).contains(gap)), "{gaps:?}");
+    hub.delete(pod("bad"));
+    pass(31_000).await;
+    assert!(rig.calls().last().unwrap().ends_with(" -bad"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_event_holds_back_only_its_namesake() {
+    let hub = hub(&[]);
+    let rig = Rig::start(&hub, "", true, FAILS_ON_BAD);
+    hub.update(named("bad", "web-0"));
+    pass(100_000).await;
+    hub.delete(named("bad", "web-0"));
+    hub.update(named("successor", "web-0"));
+    hub.update(pod("other"));
+    pass(100_000).await;
+    assert!(rig.times("+other")[0] <= 100_500 && rig.times("+other").len() == 1);
+    assert!(rig.times("-bad").len() > 5 && rig.times("+successor").is_empty());
+    assert!(rig.handle.report().failing);
+}
+
+#[tokio::test(start_paused = true)]
+async fn later_pods_do_not_extend_a_resync() {
+    let hub = hub(&["slow"]);
+    let rig = Rig::start(&hub, "", true, |events| {
+        if events == "+slow" { Ok(Duration::from_secs(5)) } else { Err("no".into()) }
+    });
+    pass(1000).await;
+    hub.update(pod("later"));
+    assert_eq!(*rig.handle.resynced.borrow(), 0);
+    pass(4100).await;
+    assert_eq!((*rig.handle.resynced.borrow(), rig.handle.report().backlog), (1, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn resyncs_requested_during_a_call_merge_into_one() {
+    let rig = Rig::start(&hub(&["a"]), "", false, |_| Ok(Duration::from_secs(1)));
+    pass(100).await;
+    let tickets = [(); 3].map(|()| rig.handle.request_resync());
+    pass(1500).await;
+    assert!(*rig.handle.resynced.borrow() < tickets[0]);
+    pass(10_000).await;
+    assert_eq!(
+        (rig.calls(), *rig.handle.resynced.borrow()),
+        (vec!["0 +a".into(), "1000 +a".into()], tickets[2])
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_after_pauses_every_event() {
+    let throttle: Behaviour =
+        |_| Err(Failure { cause: "429".into(), retry_after: Some(Duration::from_secs(90)) }.into());
+    let rig = Rig::start(&hub(&["a", "b"]), "", true, throttle);
+    pass(1000).await;
+    rig.handle.request_resync();
+    pass(100_000).await;
+    assert_eq!(rig.calls(), ["0 +a", "90000 +a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_skips_the_limiter_and_ends_at_its_deadline() {
+    let hub = hub(&[]);
+    let rigs = [FINE, |_| Ok(Duration::MAX)]
+        .map(|behaviour| Rig::start(&hub, "rateLimit: {interval: 1h}", false, behaviour));
+    pass(1000).await;
+    hub.update(pod("a"));
+    let deadline = Instant::now() + Duration::from_secs(10);
+    rigs.iter().for_each(|rig| _ = rig.stop.send(Some(Stop { drain: true, deadline })));
+    pass(1).await;
+    assert_eq!(
+        (rigs[0].calls(), rigs[0].task.is_finished(), rigs[1].task.is_finished()),
+        (vec!["0".into(), "1000 +a".into()], true, false)
+    );
+    pass(10_000).await;
+    assert!(rigs[1].task.is_finished());
+}

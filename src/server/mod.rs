@@ -134,7 +134,7 @@ impl Socket {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         let socket = Self { listener: UnixListener::bind(path)?, path: path.to_owned() };
         fs::set_permissions(path, Permissions::from_mode(0o660))?;
-        info!(socket = ?path, "serving the node-local API");
+        info!(socket = path.display().to_string(), "serving the node-local API");
         Ok(socket)
     }
 }

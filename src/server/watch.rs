@@ -1,6 +1,6 @@
 //! A socket subscriber: one more ledger, whose plans are written to a connection.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{Stream, stream};
@@ -12,7 +12,7 @@ use crate::{
     agent::Shared,
     event::json_line,
     hub::Feed,
-    reconcile::{Ledger, Match, View},
+    reconcile::{Ledger, Match, Plan, View},
 };
 
 const CHUNK: usize = 8 * 1024;
@@ -29,11 +29,13 @@ enum End {
 pub(super) fn subscribe(shared: &Shared, matching: Match, hold: Hold) -> impl Stream<Item = Bytes> + use<> {
     let feed = Feed::new(None, Ledger::restore([]));
     shared.hub.attach(&feed, View { matching, ..View::default() });
+    // Planned before anything else can run, so that no live event gets into the replay.
+    let replay = next_plan(&feed);
     let (out, mut chunks) = mpsc::channel(1);
     let subscribers = shared.metrics.subscribers.clone();
     tokio::spawn(async move {
         subscribers.inc();
-        if let Err(End::Behind(cause)) = pump(&feed, &out).await {
+        if let Err(End::Behind(cause)) = pump(&feed, Some(replay), &out).await {
             warn!(cause, "disconnected a subscriber that fell behind");
             // Cut, not ended, so that the client can tell.
             hold.lease.close.cancel();
@@ -44,14 +46,16 @@ pub(super) fn subscribe(shared: &Shared, matching: Match, hold: Hold) -> impl St
     stream::poll_fn(move |context| chunks.poll_recv(context))
 }
 
-async fn pump(feed: &Arc<Feed>, out: &mpsc::Sender<Bytes>) -> Result<(), End> {
+fn next_plan(feed: &Feed) -> Plan {
+    let mut book = feed.book.lock();
+    let plan = book.ledger.draft();
+    book.ledger.commit(&plan);
+    plan
+}
+
+async fn pump(feed: &Feed, mut replay: Option<Plan>, out: &mpsc::Sender<Bytes>) -> Result<(), End> {
     loop {
-        let plan = {
-            let mut book = feed.book.lock();
-            let plan = book.ledger.draft();
-            book.ledger.commit(&plan);
-            plan
-        };
+        let plan = replay.take().unwrap_or_else(|| next_plan(feed));
         if plan.is_idle() {
             tokio::select! {
                 () = feed.changed.notified() => continue,

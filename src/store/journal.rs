@@ -89,7 +89,7 @@ impl Journal {
                 Some(Entry { row, pod: Some(pod) }) => drop(rows.insert(row, pod)),
                 Some(Entry { row, pod: None }) => drop(rows.remove(&row)),
                 None if Some(length) < synced => {
-                    drop(damage.get_or_insert(format!("line {} is garbled", lines + 2)))
+                    damage.get_or_insert(format!("line {} is garbled", lines + 2));
                 }
                 None => torn = true,
             }
@@ -163,7 +163,13 @@ impl Journal {
         let kept = fs::hard_link(&self.path, &aside).or_else(|_| fs::copy(&self.path, &aside).map(drop));
         let set_aside =
             kept.map_or_else(|error| format!("nowhere: {error}"), |()| aside.display().to_string());
-        error!(path = ?self.path, cause, set_aside, salvaged = rows.len(), "a state file is damaged; a pod that was lost from it and is gone gets no delete");
+        error!(
+            path = self.path.display().to_string(),
+            cause,
+            set_aside,
+            salvaged = rows.len(),
+            "a state file is damaged; a pod that was lost from it and is gone gets no delete"
+        );
         // If this fails, the first save tries again and reports it.
         let _ = self.rewrite(rows);
     }

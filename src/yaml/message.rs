@@ -5,6 +5,8 @@ use crate::text;
 pub(super) fn placed(line: Option<usize>, path: &[String], cause: &str) -> String {
     let mut key = String::new();
     for step in path {
+        // A slip of a space or a colon makes the value, which may be a secret, part of the key.
+        let step = step.split([' ', ':']).next().unwrap_or_default();
         match step.parse::<usize>() {
             Ok(index) => key += &format!("[{index}]"),
             Err(_) if key.is_empty() => key += step,

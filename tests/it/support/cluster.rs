@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     sync::{
-        LazyLock,
+        LazyLock, Mutex,
         atomic::{AtomicUsize, Ordering},
     },
 };
@@ -33,8 +33,8 @@ pub struct Cluster {
     http: ureq::Agent,
     next_user: AtomicUsize,
     // In the order in which they must end.
-    apiserver: Option<Tethered>,
-    etcd: Option<Tethered>,
+    apiserver: Mutex<Option<Tethered>>,
+    etcd: Mutex<Option<Tethered>>,
     _remover: Tethered,
 }
 
@@ -56,7 +56,7 @@ impl Cluster {
         let dir = tempfile::Builder::new().prefix("podbell-test-").tempdir().unwrap().keep();
         let users: String = (0..USERS).map(|n| format!("secret-token-{n},user-{n},{n}\n")).collect();
         fs::write(dir.join("tokens.csv"), format!("{ADMIN},admin,admin,system:masters\n{users}")).unwrap();
-        let mut cluster = Self {
+        let cluster = Self {
             _remover: Tethered::spawn(
                 r#"read -r _; sleep 0.2; rm -rf "$1""#,
                 &[dir.to_str().unwrap()],
@@ -67,24 +67,24 @@ impl Cluster {
             etcd_ports: [free_port(), free_port()],
             http: http(),
             next_user: AtomicUsize::new(0),
-            apiserver: None,
-            etcd: None,
+            apiserver: Mutex::default(),
+            etcd: Mutex::default(),
         };
         cluster.resume();
         cluster
     }
 
-    pub fn stop_apiserver(&mut self) {
-        self.apiserver = None;
+    pub fn stop_apiserver(&self) {
+        self.apiserver.lock().unwrap().take();
     }
 
-    pub fn stop(&mut self) {
-        self.apiserver = None;
-        self.etcd = None;
+    pub fn stop(&self) {
+        self.stop_apiserver();
+        self.etcd.lock().unwrap().take();
     }
 
     /// Starts whatever is stopped, and waits until it serves.
-    pub fn resume(&mut self) {
+    pub fn resume(&self) {
         let serve = |role: &str, ports: [u16; 2]| {
             let args = [
                 SCRIPT,
@@ -100,8 +100,11 @@ impl Cluster {
                 &self.dir.join(format!("{role}.log")),
             )
         };
-        self.etcd.get_or_insert_with(|| serve("etcd", self.etcd_ports));
-        self.apiserver.get_or_insert_with(|| serve("apiserver", [self.port, self.etcd_ports[0]]));
+        self.etcd.lock().unwrap().get_or_insert_with(|| serve("etcd", self.etcd_ports));
+        self.apiserver
+            .lock()
+            .unwrap()
+            .get_or_insert_with(|| serve("apiserver", [self.port, self.etcd_ports[0]]));
         until("the API server", || {
             ["/readyz", "/api/v1/namespaces/default"]
                 .iter()

@@ -1,7 +1,11 @@
 //! What the tests share: a control plane, processes, and ways to wait.
 
+pub mod agent;
 pub mod cluster;
+pub mod node;
 pub mod process;
+pub mod proxy;
+pub mod server;
 
 use std::{
     sync::atomic::{AtomicUsize, Ordering},
@@ -38,8 +42,13 @@ pub fn unique(prefix: &str) -> String {
 /// An HTTP client for loopback: any certificate will do, and any status is an answer.
 pub fn http() -> ureq::Agent {
     let tls = ureq::tls::TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(rustls::ClientConfig::builder().crypto_provider().clone())
+        .unversioned_rustls_crypto_provider(crypto())
         .disable_verification(true)
         .build();
     ureq::Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false).build().into()
+}
+
+#[allow(deprecated, reason = "kube brings ring, and a second provider in one build panics")]
+fn crypto() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }

@@ -67,7 +67,8 @@ fn workloads_leave_out_daemons_static_and_finished_pods() {
     assert_eq!(listed.stdout.lines().count(), 2, "{}", listed.stdout);
     let mut wait = scene.spawn(&format!("wait --for=deleted -A --node {node} --workloads --progress 50ms"));
     wait.wait_for("pod/web");
-    assert!(wait.stderr().starts_with("2 left"));
+    let first_read = wait.stderr().split("pod/job").next().unwrap().to_owned();
+    assert!(first_read.trim_end().lines().last().unwrap().starts_with("2 left"));
     scene.pod(&node, json!({"name": "late"}));
     wait.wait_for("3 left");
     scene.patch("pods/job/status", json!({"status": {"phase": "Succeeded"}}));

@@ -19,7 +19,7 @@ use crate::support::{
 
 #[test]
 fn waits_outlast_a_restart_and_an_unavailable_group() {
-    let mut cluster = Cluster::start();
+    let cluster = Cluster::start();
     let spec = json!({
         "group": "down.example.com", "version": "v1", "groupPriorityMinimum": 20000, "versionPriority": 1,
         "service": {"namespace": "default", "name": "absent"},

@@ -1,0 +1,168 @@
+//! podbell alone: idle, with many listeners, and under endless churn.
+
+use std::{
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use crate::{
+    Score, pods,
+    support::{
+        agent::Agent,
+        cluster::Cluster,
+        node::Node,
+        server::{Server, reply},
+        until,
+    },
+    watcher::{Cost, STANDARD, agent},
+};
+
+const IDLE_WINDOW: Duration = Duration::from_secs(240);
+const LIVES: usize = 20_000;
+const SAMPLES: usize = 10;
+
+pub struct Idle {
+    cpu_millis_per_minute: f64,
+    bytes_written: f64,
+    renewed_after: Duration,
+    requests: f64,
+}
+
+fn cost(agent: &Agent) -> Cost {
+    Cost(agent.process.child.id())
+}
+
+pub fn requests(agent: &Agent) -> f64 {
+    let metrics = agent.get("/metrics").1;
+    let series = metrics.lines().filter(|line| line.starts_with("podbell_api_requests_total"));
+    series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}
+
+pub fn idle() -> Idle {
+    let cluster = Cluster::start();
+    let node = Node::on(&cluster);
+    pods::fill(&node, 0..110);
+    let started = Instant::now();
+    let agent = agent(&node, STANDARD);
+    // Until the threads that the start needed have ended.
+    sleep(Duration::from_secs(15));
+    let cost = cost(&agent);
+    let (cpu, written) = (cost.cpu_micros(), cost.bytes_written_to_disk());
+    sleep(IDLE_WINDOW);
+    let cpu_millis_per_minute = (cost.cpu_micros() - cpu) / 1000.0 / (IDLE_WINDOW.as_secs_f64() / 60.0);
+    while requests(&agent) == 2.0 && started.elapsed() < Duration::from_secs(630) {
+        sleep(Duration::from_secs(2));
+    }
+    Idle {
+        cpu_millis_per_minute,
+        bytes_written: cost.bytes_written_to_disk() - written,
+        renewed_after: started.elapsed(),
+        requests: requests(&agent),
+    }
+}
+
+impl Idle {
+    pub fn report(&self, score: &mut Score) {
+        println!(
+            "\n## Idle\n\n{} requests until the watch was renewed, after {} s\n",
+            self.requests,
+            self.renewed_after.as_secs()
+        );
+        score.target("CPU while idle, ms per minute", self.cpu_millis_per_minute, 30.0);
+        score.target("bytes written to disk", self.bytes_written, 0.0);
+        score.target(
+            "minutes from 7.5 to the renewal",
+            (self.renewed_after.as_secs_f64() / 60.0 - 7.5).abs(),
+            2.6,
+        );
+        score.target("requests beside one list and two watches", (self.requests - 3.0).abs(), 0.0);
+    }
+}
+
+pub fn many_listeners(score: &mut Score) {
+    const PAIRS: usize = 300;
+    let cluster = Cluster::start();
+    let node = Node::on(&cluster);
+    println!(
+        "\n## 64 listeners\n\n| Pods | Peak memory (MiB) | CPU per create or delete (µs) |\n|---|---|---|"
+    );
+    let listeners: String =
+        (0..64).map(|n| format!("- {{name: l{n}, rateLimit: {{interval: 0s}}, log: }}\n")).collect();
+    let [small, large] = [0..110, 110..1100].map(|numbers| {
+        let size = numbers.end;
+        pods::fill(&node, numbers);
+        let agent = agent(&node, &format!("stateDir: state-{size}\nlisteners:\n{listeners}"));
+        let cost = cost(&agent);
+        let settle = |pods: usize| {
+            until("the listeners", || {
+                agent.ask("GET /v1/listeners").1["listeners"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .all(|l| l["backlog"] == 0 && l["pods"] == pods)
+            });
+        };
+        let before = cost.cpu_micros();
+        for _ in 0..PAIRS {
+            // One event per notification, so that coalescing hides nothing.
+            pods::create(&node, "extra");
+            sleep(Duration::from_millis(40));
+            node.delete("extra");
+            sleep(Duration::from_millis(40));
+        }
+        settle(size);
+        let cpu = (cost.cpu_micros() - before) / (2 * PAIRS) as f64;
+        println!("| {size} | {:.1} | {cpu:.0} |", cost.peak_mib());
+        cpu
+    });
+    println!();
+    score.target("an event's CPU at 1,100 pods, × that at 110", large / small, 1.3);
+}
+
+pub fn soak(score: &mut Score) {
+    let cluster = Cluster::start();
+    let (node, dead) =
+        (Node::on(&cluster), Server::start(|_, out| reply(out, "503 Service Unavailable", "")));
+    pods::fill(&node, 0..110);
+    let webhook = format!("{{name: dead, webhook: {{url: '{}', template: ping}}}}", dead.url);
+    let agent = agent(
+        &node,
+        &format!("stateDir: state\nresync: {{timeout: 1s}}\nlisteners: [{{name: log, log: }}, {webhook}]"),
+    );
+    let cost = cost(&agent);
+    println!(
+        "\n## Soak\n\n| Pod lives | Memory (MiB) | Open files | Owed to the webhook |\n|---|---|---|---|"
+    );
+    let mut samples = Vec::new();
+    for end in (1..=SAMPLES).map(|sample| sample * LIVES / SAMPLES) {
+        // podbell cuts each one off in time, so there is a new one for each stretch.
+        let _stalled = agent.open("GET /v1/watch");
+        pods::in_parallel(end - LIVES / SAMPLES..end, |n| {
+            pods::create(&node, &format!("life-{n}"));
+            node.delete(&format!("life-{n}"));
+        });
+        let (memory, files) = (cost.resident_mib(), cost.open_files());
+        println!(
+            "| {end} | {memory:.1} | {files} | {} |",
+            agent.metric(r#"podbell_listener_backlog{listener="dead"}"#)
+        );
+        samples.push((memory, files));
+    }
+    println!("\nPeak memory: {:.1} MiB\n", cost.peak_mib());
+    let (first, second) = samples.split_at(SAMPLES / 2);
+    let most = |half: &[(f64, usize)]| {
+        half.iter().fold((0.0, 0), |(memory, files), sample| (sample.0.max(memory), sample.1.max(files)))
+    };
+    score.target("memory in the second half, × the first", most(second).0 / most(first).0, 1.1);
+    score.target(
+        "open files gained in the second half",
+        most(second).1.saturating_sub(most(first).1) as f64,
+        2.0,
+    );
+    until("the sound listener", || agent.metric(r#"podbell_listener_backlog{listener="log"}"#) == 0.0);
+    score.target(
+        "pods that the sound listener lost",
+        agent.metric(r#"podbell_listener_dropped_total{listener="log"}"#),
+        0.0,
+    );
+}

@@ -1,0 +1,60 @@
+//! podbell beside other pod watchers, against a real API server. `make bench` runs it; Linux only.
+
+mod chart;
+mod compare;
+mod fleet;
+mod load;
+mod pods;
+#[expect(dead_code, reason = "the tests use more of it")]
+#[path = "../../tests/it/support/mod.rs"]
+mod support;
+mod watcher;
+
+use std::{process::ExitCode, thread};
+
+type Part = (&'static str, fn(&mut Score));
+
+/// Counts the targets that were missed.
+#[derive(Default)]
+struct Score(usize);
+
+impl Score {
+    fn target(&mut self, what: &str, figure: f64, limit: f64) {
+        let held = figure <= limit;
+        self.0 += usize::from(!held);
+        println!("{} {what}: {figure:.3}, at most {limit}", if held { "held  " } else { "MISSED" });
+    }
+}
+
+fn main() -> ExitCode {
+    let only: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let wanted = |part: &str| only.is_empty() || only.iter().any(|name| name == part);
+    let parts: [Part; 4] = [
+        ("peers", compare::run),
+        ("listeners", load::many_listeners),
+        ("soak", load::soak),
+        ("fleet", fleet::run),
+    ];
+    if let Some(unknown) =
+        only.iter().find(|name| *name != "idle" && parts.iter().all(|(part, _)| part != name))
+    {
+        eprintln!("no part is named {unknown}; choose from peers, listeners, soak, fleet and idle");
+        return ExitCode::from(2);
+    }
+    // It takes up to ten minutes and next to no CPU, so it runs alongside.
+    let idle = wanted("idle").then(|| thread::spawn(load::idle));
+    let mut score = Score::default();
+    parts.iter().filter(|(part, _)| wanted(part)).for_each(|(_, run)| run(&mut score));
+    if let Some(idle) = idle {
+        idle.join().unwrap().report(&mut score);
+    }
+    println!("\n{} targets missed", score.0);
+    ExitCode::from(u8::from(score.0 > 0))
+}
+
+/// The value that `share` of the samples do not exceed.
+fn percentile(samples: &[f64], share: f64) -> f64 {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[((sorted.len() - 1) as f64 * share).round() as usize]
+}

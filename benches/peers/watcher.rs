@@ -1,0 +1,189 @@
+//! The programs under measurement: how each starts, what it prints when, and what it costs.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Read},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::{Arc, Mutex},
+    thread,
+    time::Instant,
+};
+
+use crate::support::{
+    agent::{Agent, SERVER},
+    cluster::{ADMIN, TOOLS},
+    node::Node,
+    process::isolated,
+    until_some,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Peer {
+    Curl,
+    Kubectl,
+    KubeRs,
+    Podbell,
+}
+
+pub const PEERS: [Peer; 4] = [Peer::Curl, Peer::Kubectl, Peer::KubeRs, Peer::Podbell];
+pub const NAMES: [&str; 4] = ["curl", "kubectl", "kube-rs", "podbell"];
+pub const STANDARD: &str = "stateDir: state\nlisteners: [{name: log, log: {}}]";
+
+pub struct Watcher {
+    peer: Peer,
+    child: Child,
+    pub started: Instant,
+    pub lines: Lines,
+}
+
+/// The start of each line of a stream, with the time that it arrived.
+#[derive(Clone, Default)]
+pub struct Lines(Arc<Mutex<Vec<(Instant, String)>>>);
+
+fn built(path: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name(path);
+    assert!(path.exists(), "{} is missing; run this through `make bench`", path.display());
+    path
+}
+
+fn release() -> Command {
+    isolated(built("release/podbell").to_str().unwrap())
+}
+
+/// The release binary, ready, for the parts that have no peer.
+pub fn agent(node: &Node, config: &str) -> Agent {
+    let agent = node.spawn_as(release(), config);
+    agent.wait_ready();
+    agent
+}
+
+impl Watcher {
+    pub fn start(peer: Peer, node: &Node) -> Self {
+        let selector = format!("spec.nodeName={}", node.name);
+        let mut command = match peer {
+            Peer::Curl => isolated("curl"),
+            Peer::Kubectl => isolated(
+                Some(format!("{}/kubectl", *TOOLS))
+                    .filter(|path| Path::new(path).exists())
+                    .as_deref()
+                    .unwrap_or("kubectl"),
+            ),
+            Peer::KubeRs => isolated(built("peers/examples/reflector").to_str().unwrap()),
+            Peer::Podbell => release(),
+        };
+        match peer {
+            Peer::Curl => command
+                .args(["--silent", "--no-buffer", "--oauth2-bearer", ADMIN, "--cacert"])
+                .arg(node.cluster.ca_file())
+                .arg(format!(
+                    "{}/api/v1/pods?watch=true&resourceVersion=0&fieldSelector={selector}",
+                    node.cluster.url()
+                )),
+            Peer::Kubectl => command
+                .args(["get", "pods", "-A", "--watch", "-o", "name", "--field-selector", &selector])
+                .env("HOME", node.dir.path()),
+            Peer::KubeRs => command.arg(&node.name),
+            Peer::Podbell => {
+                // Always a first start, which has the whole state to save.
+                let _ = fs::remove_dir_all(node.path("state"));
+                node.write("podbell.yaml", &format!("{SERVER}{STANDARD}"));
+                command.args(["run", "--config", "podbell.yaml", "--node", &node.name])
+            }
+        };
+        let (reader, writer) = std::io::pipe().unwrap();
+        let (out, err) = if peer == Peer::Podbell {
+            (Stdio::null(), writer.into())
+        } else {
+            (writer.into(), Stdio::inherit())
+        };
+        command.env("KUBECONFIG", &node.kubeconfig).current_dir(&node.dir).stdout(out).stderr(err);
+        let (lines, started) = (Lines::of(reader), Instant::now());
+        Self { peer, child: command.spawn().unwrap(), started, lines }
+    }
+
+    /// When it had all of the node's `pods`.
+    pub fn ready(&self, pods: usize) -> Instant {
+        match self.peer {
+            Peer::Curl | Peer::Kubectl => {
+                until_some("the first list", || self.lines.0.lock().unwrap().get(pods - 1).map(|line| line.0))
+            }
+            Peer::KubeRs => self.lines.first(&format!("ready with {pods} pods")),
+            Peer::Podbell => self.lines.first(&format!("startup resync complete pods={pods} ")),
+        }
+    }
+
+    pub fn cost(&self) -> Cost {
+        Cost(self.child.id())
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+impl Lines {
+    pub fn of(stream: impl Read + Send + 'static) -> Self {
+        let lines = Self::default();
+        let sink = lines.clone();
+        thread::spawn(move || {
+            for mut line in BufReader::with_capacity(1 << 16, stream).split(b'\n').map_while(Result::ok) {
+                let at = Instant::now();
+                // Enough for the pod's name in every format.
+                line.truncate(256);
+                sink.0.lock().unwrap().push((at, String::from_utf8_lossy(&line).into_owned()));
+            }
+        });
+        lines
+    }
+
+    /// When the first line with `text` came.
+    #[track_caller]
+    pub fn first(&self, text: &str) -> Instant {
+        until_some(text, || {
+            self.0.lock().unwrap().iter().find(|line| line.1.contains(text)).map(|line| line.0)
+        })
+    }
+
+    pub fn clear(&self) {
+        self.0.lock().unwrap().clear();
+    }
+}
+
+/// What the kernel has counted for a process.
+pub struct Cost(pub u32);
+
+impl Cost {
+    pub fn peak_mib(&self) -> f64 {
+        self.field("status", "VmHWM:") / 1024.0
+    }
+
+    pub fn resident_mib(&self) -> f64 {
+        self.field("status", "VmRSS:") / 1024.0
+    }
+
+    pub fn bytes_written_to_disk(&self) -> f64 {
+        self.field("io", "write_bytes:")
+    }
+
+    pub fn open_files(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.0)).unwrap().count()
+    }
+
+    /// User and system time of the live threads. None ends while it has work.
+    pub fn cpu_micros(&self) -> f64 {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.0)).unwrap().flatten();
+        let stats = threads.filter_map(|thread| fs::read_to_string(thread.path().join("schedstat")).ok());
+        stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1000.0).sum()
+    }
+
+    fn field(&self, file: &str, name: &str) -> f64 {
+        let text = fs::read_to_string(format!("/proc/{}/{file}", self.0)).unwrap();
+        text.lines()
+            .find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
+            .unwrap()
+    }
+}

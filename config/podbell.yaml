@@ -1,0 +1,61 @@
+# yaml-language-server: $schema=podbell.schema.json
+#
+# A configuration with one listener of each kind. Every key is optional but a listener's name and
+# its kind; docs/configuration.md has them all. Check yours with `podbell check --config FILE`.
+
+# What listeners were told is kept here, so that a pod deleted while podbell is down still gets its
+# delete. Unset, nothing is remembered across restarts.
+stateDir: /var/lib/podbell
+
+resync:
+  timeout: 60s      # the longest that unconfirmed listeners keep podbell unready
+  relistEvery: 30m  # a safety net, silent unless it finds a difference
+
+log: {format: text, level: info}
+
+server:                              # each is off when unset
+  http: ":9470"                      # probes and metrics, never pod data
+  socket: /run/podbell/podbell.sock  # for `podbell pods`, `watch`, `listeners` and `resync`
+
+# A change to this list takes effect within 5 s, with no restart.
+listeners:
+  # A log line for every pod that comes or goes.
+  - name: events
+    log: {}
+
+  # A file of addresses, one per line, and a command to run when it changes.
+  - name: upstreams
+    match:                              # all given keys must hold
+      namespaces: [shop]
+      labels: "app=web,tier in (a,b)"   # kubectl's syntax, or a plain map
+      hasIP: true
+      ready: true
+    rateLimit: {interval: 500ms, burst: 1}  # the defaults
+    timeout: 30s                            # the default, for each command or request
+    file:
+      path: /out/upstreams.txt
+      template: |
+        {% for pod in pods if port(pod, "http") -%}
+        {{ hostport(pod.ips[0], port(pod, "http")) }}
+        {% endfor -%}
+      onChange: [/hooks/reload]
+
+  # A command for each pod that is gone. Without `sticky`, losing the label would count as gone.
+  - name: cleanup
+    match: {labels: {role: ci}}
+    sticky: true
+    exec:
+      onDeleted: [sh, -c, 'rm -rf "/cache/${PODBELL_POD_UID:?}"']
+
+  # One request for each pod that starts to crash. A template that renders empty sends nothing.
+  - name: crashes
+    match: {minRestarts: 3}
+    sticky: true
+    webhook:
+      url: https://alerts.example/in
+      bearerTokenFile: /secrets/token
+      perEvent: true
+      template: |
+        {% if event.type == "created" -%}
+        {"text": {{ (event.pod.name ~ " keeps restarting on " ~ node) | tojson }}}
+        {% endif %}

@@ -1,0 +1,211 @@
+mod lives;
+mod model;
+
+use std::sync::Arc;
+
+use super::*;
+use crate::{
+    event::Reason,
+    pod::{Container, Owner, Pod},
+};
+
+/// A cache with one ledger, whose listener confirms whatever it is sent.
+struct Bench {
+    cache: Cache,
+    ledger: Ledger,
+}
+
+impl Bench {
+    fn new(view: View) -> Self {
+        let mut bench = Self { cache: Cache::default(), ledger: Ledger::restore([]) };
+        bench.ledger.attach(view, &bench.cache);
+        bench.flush();
+        bench
+    }
+
+    fn update(&mut self, pod: impl Into<Seen>) -> bool {
+        self.cache.update(pod.into()).is_some_and(|change| self.ledger.apply(&change))
+    }
+
+    fn delete(&mut self, pod: impl Into<Seen>) -> bool {
+        self.cache.delete(pod.into(), Reason::Removed).is_some_and(|change| self.ledger.apply(&change))
+    }
+
+    fn restart(&mut self, view: View, list: Vec<Seen>) {
+        self.ledger = Ledger::restore(self.ledger.attempted());
+        self.cache = Cache::default();
+        self.cache.replace(list, Reason::Missed);
+        self.ledger.attach(view, &self.cache);
+    }
+
+    /// The events, as `type reason uid`.
+    fn flush(&mut self) -> Vec<String> {
+        let plan = self.ledger.draft();
+        self.ledger.commit(&plan);
+        self.ledger.handed_over(&plan);
+        plan.steps.iter().for_each(|step| _ = self.ledger.confirm(step));
+        plan.events()
+            .iter()
+            .map(|event| format!("{} {} {}", event.kind, event.reason, event.pod.uid))
+            .collect()
+    }
+}
+
+fn pod(uid: &str, ip: &str, phase: &str) -> Pod {
+    Pod { uid: uid.into(), name: uid.into(), ips: vec![ip.into()], phase: phase.into(), ..Pod::default() }
+}
+
+fn matching(matching: Match) -> View {
+    View { matching, ..View::default() }
+}
+
+fn has_ip() -> View {
+    matching(Match { has_ip: Some(true), ..Match::default() })
+}
+
+#[test]
+fn an_update_wakes_only_a_listener_that_follows_records() {
+    for follows in [false, true] {
+        let mut bench = Bench::new(View { follows, ..View::default() });
+        assert!(bench.update(pod("a", "10.0.0.1", "Pending")));
+        bench.flush();
+        assert!(!bench.update(pod("a", "10.0.0.1", "Pending")));
+        assert_eq!(bench.update(pod("a", "10.0.0.1", "Running")), follows);
+        assert_eq!(bench.ledger.draft().is_idle(), !follows);
+        assert_eq!(bench.flush(), [""; 0]);
+    }
+}
+
+#[test]
+fn the_owner_of_a_reused_address_has_the_last_word() {
+    let mut bench = Bench::new(has_ip());
+    bench.update(pod("a-live", "10.0.0.1", "Running"));
+    bench.update(pod("z-done", "10.0.0.1", "Succeeded"));
+    assert_eq!(bench.flush(), ["created added z-done", "created added a-live"]);
+    bench.delete(pod("z-done", "10.0.0.1", "Succeeded"));
+    assert_eq!(bench.flush(), ["deleted removed z-done", "created resync a-live"]);
+}
+
+#[test]
+fn host_network_addresses_are_not_shared() {
+    let on_host = |uid| Pod { host_network: true, ..pod(uid, "10.0.0.1", "Running") };
+    let mut bench = Bench::new(has_ip());
+    bench.update(on_host("a"));
+    bench.update(on_host("b"));
+    bench.flush();
+    bench.delete(on_host("a"));
+    assert_eq!(bench.flush(), ["deleted removed a"]);
+}
+
+#[test]
+fn a_restart_gives_each_saved_pod_its_reason() {
+    let view = || matching(Match { has_ip: Some(true), finished: Some(false), ..Match::default() });
+    let mut bench = Bench::new(view());
+    for (n, uid) in ["gone", "moved", "done", "same", "unreadable"].into_iter().enumerate() {
+        bench.update(pod(uid, &format!("10.0.0.{n}"), "Running"));
+    }
+    bench.flush();
+    let unreadable = Seen { key: Key::new("", "unreadable", "unreadable"), pod: None };
+    let list = [
+        pod("moved", "10.0.1.1", "Running"),
+        pod("done", "10.0.0.2", "Failed"),
+        pod("same", "10.0.0.3", "Running"),
+    ];
+    bench.restart(view(), list.into_iter().map(Seen::from).chain([unreadable.clone()]).collect());
+    let expected = [
+        "deleted missed gone",
+        "deleted changed moved",
+        "deleted unmatched done",
+        "created changed moved",
+        "created resync same",
+        "created resync unreadable",
+    ];
+    assert_eq!(bench.flush(), expected);
+    bench.delete(unreadable);
+    assert_eq!(bench.flush(), ["deleted removed unreadable"]);
+}
+
+#[test]
+fn sticky_outlasts_a_restart_with_another_match() {
+    let sticky =
+        |finished| View { sticky: true, ..matching(Match { finished: Some(finished), ..Match::default() }) };
+    let mut bench = Bench::new(sticky(false));
+    bench.update(pod("a", "10.0.0.1", "Running"));
+    bench.flush();
+    bench.restart(sticky(true), vec![pod("a", "10.0.0.2", "Running").into()]);
+    assert_eq!(bench.flush(), ["created resync a"]);
+}
+
+#[test]
+fn a_thousand_owed_deletes_close_the_door_and_the_oldest_unheard_are_dropped() {
+    let numbered = |n: usize| pod(&n.to_string(), "10.0.0.1", "Running");
+    let mut bench = Bench::new(View::default());
+    (0..1000).for_each(|n| _ = bench.update(numbered(n)));
+    bench.flush();
+    (0..1000).for_each(|n| _ = bench.delete(numbered(n)));
+    for n in 1000..2002 {
+        bench.update(numbered(n));
+        bench.delete(numbered(n));
+    }
+    bench.update(numbered(5000));
+    let dropped: Vec<String> =
+        std::iter::from_fn(|| bench.ledger.shed()).map(|pod| pod.uid.clone()).collect();
+    assert_eq!(dropped, ["1000", "1001"]);
+    let first = bench.flush();
+    assert!(first.len() == 1000 && first.iter().all(|event| event.starts_with("deleted")));
+    let second = bench.flush();
+    assert_eq!(
+        (second.len(), &second[0], &second[2000]),
+        (2001, &"created added 1002".into(), &"created added 5000".into())
+    );
+}
+
+#[test]
+fn each_match_key_names_itself_when_it_excludes() {
+    let pod = Pod {
+        namespace: "shop".into(),
+        owner: Some(Owner { kind: "Job".into(), name: "j".into() }),
+        labels: [("a".into(), "1".into())].into(),
+        containers: vec![
+            Container { restart_count: 3, id: Some("cri-o://c1".into()), ..Container::default() },
+            Container::default(),
+        ],
+        ..pod("u", "fd00::1", "Running")
+    };
+    let list = |word: &str| vec![word.to_owned()];
+    let selector = |text| Selector::parse(text).unwrap();
+    type Setter<'a> = &'a dyn Fn(&mut Match, bool);
+    let cases: [(&str, Setter); 15] = [
+        ("namespaces", &|m, ok| m.namespaces = list(if ok { "shop" } else { "x" })),
+        ("excludeNamespaces", &|m, ok| m.exclude_namespaces = list(if ok { "x" } else { "shop" })),
+        ("ownerKinds", &|m, ok| m.owner_kinds = list(if ok { "Job" } else { "Node" })),
+        ("excludeOwnerKinds", &|m, ok| m.exclude_owner_kinds = list(if ok { "Node" } else { "job" })),
+        ("labels", &|m, ok| m.labels = selector(if ok { "a" } else { "!a" })),
+        ("annotations", &|m, ok| m.annotations = selector(if ok { "!a" } else { "a" })),
+        ("hasIP", &|m, ok| m.has_ip = Some(ok)),
+        ("hostNetwork", &|m, ok| m.host_network = Some(!ok)),
+        ("ready", &|m, ok| m.ready = Some(!ok)),
+        ("terminating", &|m, ok| m.terminating = Some(!ok)),
+        ("finished", &|m, ok| m.finished = Some(!ok)),
+        ("minRestarts", &|m, ok| m.min_restarts = Some(if ok { 3 } else { 4 })),
+        ("ip", &|m, ok| m.ip = if ok { "fd00:0::1" } else { "fd00::2" }.parse().ok()),
+        ("uid", &|m, ok| m.uid = Some(if ok { "u" } else { "v" }.into())),
+        ("container", &|m, ok| m.container = Some(if ok { "c1" } else { "1" }.into())),
+    ];
+    for (key, set) in cases {
+        for ok in [true, false] {
+            let mut matching = Match::default();
+            set(&mut matching, ok);
+            assert_eq!(matching.excludes(&pod), (!ok).then_some(key));
+        }
+    }
+}
+
+#[test]
+fn listeners_share_records() {
+    let mut bench = Bench::new(View::default());
+    bench.update(pod("a", "10.0.0.1", "Running"));
+    let mut other = Ledger::restore([]);
+    other.attach(has_ip(), &bench.cache);
+    assert!(Arc::ptr_eq(bench.ledger.pods().next().unwrap(), other.pods().next().unwrap()));
+}

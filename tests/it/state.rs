@@ -1,0 +1,174 @@
+//! `stateDir`.
+
+use std::{fs, path::PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    agent::{Agent, LOG, brief},
+    node::Node,
+    process::{BINARY, isolated},
+    until,
+};
+
+fn config() -> String {
+    format!("stateDir: state\n{LOG}")
+}
+
+fn file(node: &Node) -> PathBuf {
+    node.path(&format!("state/{}/log.jsonl", node.name))
+}
+
+/// Leaves state for the pods `a`, `b` and `c`, and deletes them.
+fn left_behind() -> Node<'static> {
+    let node = Node::new();
+    ["a", "b", "c"].iter().for_each(|name| _ = node.create(name));
+    drop(node.start(&config()));
+    ["a", "b", "c"].iter().for_each(|name| node.delete(name));
+    node
+}
+
+#[track_caller]
+fn refusal(mut agent: Agent) -> String {
+    assert_eq!(agent.process.wait().code, Some(1));
+    agent.wait_log("podbell cannot run")["cause"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_pod_deleted_while_podbell_was_down_is_missed_once() {
+    let node = left_behind();
+    node.create("a");
+    let mut agent = node.start(&config());
+    assert_eq!(agent.wait_log("state restored")["pods"], 3);
+    assert_eq!(
+        agent.wait_events(4),
+        ["deleted missed a", "deleted missed b", "deleted missed c", "created resync a"]
+    );
+    agent.terminate();
+    assert_eq!(node.start(&config()).wait_events(1), ["created resync a"]);
+}
+
+#[test]
+fn a_hook_with_only_on_deleted_is_remembered_with_the_last_record() {
+    let node = Node::new();
+    let config = "stateDir: state\nlisteners: [{name: a, sticky: true, exec: {onDeleted: [sh, -c, 'echo $PODBELL_REASON $PODBELL_POD_IP >>ran']}}]";
+    node.create("a");
+    let mut agent = node.start(config);
+    node.set_running("a", "10.0.0.1");
+    until("the address", || agent.pod_names("hasIP=true") == ["a"]);
+    agent.terminate();
+    node.delete("a");
+    let _agent = node.start(config);
+    assert_eq!(node.read("ran"), "missed 10.0.0.1\n");
+}
+
+#[test]
+fn format_1_opens_whole() {
+    let node = Node::new();
+    fs::create_dir_all(file(&node).parent().unwrap()).unwrap();
+    fs::write(file(&node), include_str!("../fixtures/state/format-1.jsonl")).unwrap();
+    let agent =
+        node.start("stateDir: state\nlisteners: [{name: log, exec: {command: [sh, -c, 'cat >got']}}]");
+    assert_eq!(agent.logs("damaged"), [Value::Null; 0]);
+    let got: Value = serde_json::from_str(&node.read("got")).unwrap();
+    let events = got["events"].as_array().unwrap();
+    assert_eq!(
+        events.iter().map(brief).collect::<Vec<_>>(),
+        ["deleted missed web-0", "deleted missed static-node1"]
+    );
+    // Later releases may add fields, but must give back each of these.
+    let saved = include_str!("../fixtures/state/format-1.jsonl")
+        .lines()
+        .skip(1)
+        .map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let mut compared = 0;
+    for pod in saved.map(|mut line| line[1]["pod"].take()) {
+        if let Some(event) = events.iter().find(|event| event["pod"]["uid"] == pod["uid"]) {
+            pod.as_object()
+                .unwrap()
+                .iter()
+                .for_each(|(field, value)| assert_eq!(&event["pod"][field], value, "{field}"));
+            compared += 1;
+        }
+    }
+    assert_eq!(compared, 2);
+    assert_eq!(events[0]["pod"]["requests"], json!({"cpu": 0.35, "memory": 134217728}));
+}
+
+#[test]
+fn a_damaged_file_is_set_aside_and_what_is_sound_in_it_is_used() {
+    let cut: fn(String) -> String = |text| text[..text.len() - 20].to_owned();
+    let garble: fn(String) -> String = |text| text.replace(r#""name":"a""#, r#""name":"x""#);
+    for (damage, cause, survivors) in
+        [(cut, "it is cut short", ["a", "b"]), (garble, "line 2 is garbled", ["b", "c"])]
+    {
+        let node = left_behind();
+        let damaged = damage(fs::read_to_string(file(&node)).unwrap());
+        fs::write(file(&node), &damaged).unwrap();
+        let agent = node.start(&config());
+        let line = agent.wait_log("a state file is damaged");
+        assert_eq!(line["cause"], cause);
+        assert_eq!(fs::read_to_string(line["set_aside"].as_str().unwrap()).unwrap(), damaged);
+        assert_eq!(agent.wait_events(2), survivors.map(|name| format!("deleted missed {name}")));
+    }
+}
+
+#[test]
+fn a_newer_format_stops_the_start_and_is_left_alone() {
+    let node = left_behind();
+    let newer = "{\"format\":2}\nwhatever comes next\n";
+    fs::write(file(&node), newer).unwrap();
+    assert!(refusal(node.spawn(&config())).contains("log.jsonl has format 2, from a newer podbell"));
+    assert_eq!(fs::read_to_string(file(&node)).unwrap(), newer);
+}
+
+#[test]
+fn a_second_podbell_on_the_directory_is_refused_and_the_first_goes_on() {
+    let node = Node::new();
+    let first = node.start(&config());
+    assert!(refusal(node.spawn(&config())).contains("locked by another podbell"));
+    node.create("a");
+    assert_eq!(
+        (first.wait_events(1), first.pod_names("")),
+        (vec!["created added a".into()], vec!["a".into()])
+    );
+}
+
+/// Runs the agent after `script`, in a mount namespace of its own, which needs no root.
+#[cfg(target_os = "linux")]
+fn after_mounting(node: &Node, script: &str, config: &str) -> Agent {
+    let mut command = isolated("unshare");
+    let script = format!("mkdir -p state/{} && {script} && exec \"$@\"", node.name);
+    command.args(["--user", "--map-root-user", "--mount", "sh", "-c", &script, "sh", BINARY]);
+    node.spawn_as(command, config)
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_unwritable_directory_stops_the_start() {
+    let node = Node::new();
+    let agent =
+        after_mounting(&node, "mount --bind state state && mount -o remount,bind,ro state", &config());
+    assert!(refusal(agent).contains("is not writable: Read-only file system"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_disk_holds_up_no_delivery_and_the_save_is_made_good() {
+    let node = Node::new();
+    node.create("a");
+    let fill = "mount -t tmpfs -o size=64k tmpfs state && head -c 65536 /dev/zero >state/filler";
+    let hook = "{name: frees, exec: {onDeleted: [rm, state/filler]}}";
+    let agent =
+        after_mounting(&node, fill, &format!("stateDir: state\nlisteners: [{{name: log, log: }}, {hook}]"));
+    agent.wait_ready();
+    assert!(agent.wait_log("cannot save state")["cause"].as_str().unwrap().contains("No space left"));
+    let kept = node.create("kept");
+    assert_eq!(agent.wait_events(2), ["created resync a", "created added kept"]);
+    assert!(agent.metric("podbell_state_save_failures_total") >= 2.0);
+    node.delete("a");
+    agent.wait_logs("state is saved again", 2);
+    let seen_from_inside = format!("/proc/{}/root{}", agent.process.child.id(), file(&node).display());
+    assert!(fs::read_to_string(seen_from_inside).unwrap().contains(&kept));
+    assert_eq!(agent.logs("cannot save state").len(), 2, "once for each listener");
+}

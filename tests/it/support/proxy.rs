@@ -1,0 +1,100 @@
+//! A network between podbell and the API server that a test can break. TLS and HTTP/2 pass through.
+
+use std::{
+    io::{Read, Write},
+    net::{Shutdown, TcpListener, TcpStream},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    thread,
+};
+
+use super::cluster::Cluster;
+
+pub struct Proxy {
+    pub port: u16,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    down: bool,
+    /// Whether each connection is frozen, and its two ends.
+    links: Vec<(Arc<AtomicBool>, [TcpStream; 2])>,
+}
+
+impl Proxy {
+    pub fn to(cluster: &Cluster) -> Self {
+        Self::start(cluster.port, false)
+    }
+
+    /// One that expects an HTTP `CONNECT` first.
+    pub fn tunnel_to(cluster: &Cluster) -> Self {
+        Self::start(cluster.port, true)
+    }
+
+    fn start(upstream: u16, tunnel: bool) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let proxy = Self { port: listener.local_addr().unwrap().port(), state: Arc::default() };
+        let shared = proxy.state.clone();
+        thread::spawn(move || {
+            for mut client in listener.incoming().flatten() {
+                let mut state = shared.lock().unwrap();
+                let Some(server) = TcpStream::connect(("127.0.0.1", upstream)).ok().filter(|_| !state.down)
+                else {
+                    continue;
+                };
+                if tunnel {
+                    assert!(super::server::read_head(&mut client).unwrap()[0].starts_with("CONNECT "));
+                    client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+                }
+                let frozen = Arc::new(AtomicBool::new(false));
+                for (from, to) in [(&client, &server), (&server, &client)] {
+                    to.set_nodelay(true).unwrap();
+                    let (from, to, frozen) =
+                        (from.try_clone().unwrap(), to.try_clone().unwrap(), frozen.clone());
+                    thread::spawn(move || pump(from, to, &frozen));
+                }
+                state.links.push((frozen, [client, server]));
+            }
+        });
+        proxy
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://127.0.0.1:{}", self.port)
+    }
+
+    pub fn connections(&self) -> usize {
+        self.state.lock().unwrap().links.len()
+    }
+
+    /// The open connections go silent, and stay open. New ones work.
+    pub fn freeze(&self) {
+        self.state.lock().unwrap().links.iter().for_each(|(frozen, _)| frozen.store(true, SeqCst));
+    }
+
+    /// Closes every connection, and refuses new ones until `mend`.
+    pub fn cut(&self) {
+        let mut state = self.state.lock().unwrap();
+        state.down = true;
+        state.links.iter().flat_map(|(_, ends)| ends).for_each(|end| drop(end.shutdown(Shutdown::Both)));
+    }
+
+    pub fn mend(&self) {
+        self.state.lock().unwrap().down = false;
+    }
+}
+
+fn pump(mut from: TcpStream, mut to: TcpStream, frozen: &AtomicBool) {
+    let mut buffer = [0; 16384];
+    while let Ok(read @ 1..) = from.read(&mut buffer) {
+        if !frozen.load(SeqCst) && to.write_all(&buffer[..read]).is_err() {
+            break;
+        }
+    }
+    if !frozen.load(SeqCst) {
+        let _ = to.shutdown(Shutdown::Both);
+    }
+}
