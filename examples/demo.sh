@@ -10,10 +10,12 @@ dir=$(mktemp -d "${TMPDIR:-/tmp}/podbell-demo.XXXXXX")
 servers=()
 agent=
 
+# Quietly: the shell would report each kill.
+end() { { kill -KILL "$1"; wait "$1"; } 2>/dev/null || true; }
+
 clean_up() {
   trap '' INT TERM
-  # In order, and quietly: the shell would report each kill.
-  for pid in $agent ${servers[@]+"${servers[@]}"}; do kill -KILL "$pid" && wait "$pid" || true; done 2>/dev/null
+  for pid in $agent ${servers[@]+"${servers[@]}"}; do end "$pid"; done
   rm -rf "$dir"
 }
 trap clean_up EXIT
@@ -102,7 +104,7 @@ wait_for "the new pods" knows web-2
 wait_for "the listeners" idle
 
 say "podbell is killed, and web-1 is deleted while it is down. The restart reports it as missed"
-{ kill -KILL "$agent" && wait "$agent" || true; } 2>/dev/null
+end "$agent"
 delete web-1
 start_agent
 

@@ -65,9 +65,7 @@ async fn play(args: &Args, listeners: &[Configured], snapshots: Vec<Vec<Item>>) 
         listeners.iter().map(|listener| Rehearsal::new(listener, args.execute)).collect();
     let mut cache = Cache::default();
     for (index, (path, items)) in args.pods.iter().zip(snapshots).enumerate() {
-        let here = items
-            .into_iter()
-            .filter(|item| args.node.is_none() || item.node == args.node || item.seen.pod.is_none());
+        let here = items.into_iter().filter(|item| args.node.is_none() || item.node == args.node);
         let changes = cache.replace(here.map(|item| item.seen).collect(), Reason::Removed);
         show("", &format!("== {}: {} pods", path.display(), cache.entries().len()))?;
         for rehearsal in &mut rehearsals {
@@ -190,11 +188,16 @@ fn snapshot(path: &Path) -> Result<Vec<Item>, String> {
     {
         return Err(refuse(format!("it holds a {kind}")));
     }
-    if object.kind.as_deref() == Some("Pod") {
-        return stream::pod(&json).map(|item| vec![item]).map_err(refuse);
-    }
     let (mut decoder, mut items) = (ListDecoder::default(), Vec::new());
     let mut each = |item: Item| items.push(item);
-    decoder.feed(json.as_bytes(), &mut each).and_then(|()| decoder.finish(&mut each)).map_err(refuse)?;
-    Ok(items)
+    if object.kind.as_deref() == Some("Pod") {
+        each(stream::pod(&json).map_err(refuse)?);
+    } else {
+        decoder.feed(json.as_bytes(), &mut each).and_then(|()| decoder.finish(&mut each)).map_err(refuse)?;
+    }
+    // The decoder has logged the field.
+    match items.iter().position(|item| item.seen.pod.is_none()) {
+        Some(index) => Err(refuse(format!("pod number {} does not decode", index + 1))),
+        None => Ok(items),
+    }
 }

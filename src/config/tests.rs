@@ -146,6 +146,8 @@ fn a_fault_names_its_line_its_key_and_a_remedy() {
         ("stateDir: state", "stateDir: a\nstateDir: b", "duplicate entry with key \"stateDir\""),
         ("stateDir: state", "stateDir: a\n---", "several YAML documents"),
         ("    timeout: 5s", "\ttimeout: 5s", "indent with spaces"),
+        ("stateDir: ", "stateDir:\u{A0}", "line 1 has a non-breaking space"),
+        ("stateDir: ", "```yaml\nstateDir: ", "remove the Markdown fence on line 1"),
     ];
     for (old, new, expected) in cases {
         let error = parse(&PLAIN.replace(old, new)).unwrap_err();

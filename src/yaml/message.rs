@@ -65,3 +65,21 @@ pub(super) fn plain_words(message: &str) -> String {
     };
     format!("expected {wanted}, found {found}")
 }
+
+/// Why `text` is not YAML, with the likeliest remedy.
+pub(super) fn unreadable(error: &serde_yaml::Error, text: &str) -> String {
+    let (cause, number) = (error.to_string(), error.location().map_or(1, |place| place.line()));
+    // serde quotes the value that it found, which may be a secret.
+    if cause.contains("invalid type") || cause.contains("invalid value") {
+        return format!("the value at line {number} does not fit its type; put it in quotes");
+    }
+    let line = text.lines().nth(number.saturating_sub(1)).unwrap_or_default();
+    let remedy = match text.lines().take(number).position(|line| line.contains('\u{A0}')) {
+        _ if cause.contains("duplicate") => "keep one of them".into(),
+        _ if line.trim_start_matches(' ').starts_with('\t') => "indent with spaces, not tabs".into(),
+        _ if line.starts_with("```") => format!("remove the Markdown fence on line {number}"),
+        Some(index) => format!("line {} has a non-breaking space, so retype its spaces", index + 1),
+        None => "check the indentation and the quotes there".to_owned(),
+    };
+    format!("not valid YAML: {cause}; {remedy}")
+}

@@ -9,7 +9,7 @@ use serde::de::{Deserialize, DeserializeOwned, DeserializeSeed};
 use serde_json::Value as Json;
 use serde_yaml::Value;
 
-use message::{placed, plain_words, unknown_word};
+use message::{placed, plain_words, unknown_word, unreadable};
 use walk::{AsWritten, Seek};
 
 /// A file of at most one document, which can name the line of any of its keys.
@@ -103,23 +103,7 @@ fn to_json(value: Value) -> Json {
 fn documents(text: &str) -> Result<Vec<(usize, Value)>, String> {
     let mut found = Vec::new();
     for (index, source) in serde_yaml::Deserializer::from_str(text).enumerate() {
-        let value = Value::deserialize(source).map_err(|error| {
-            let line = error.location().and_then(|place| text.lines().nth(place.line().saturating_sub(1)));
-            let remedy = match line {
-                Some(line) if line.trim_start_matches(' ').starts_with('\t') => {
-                    "indent with spaces, not tabs"
-                }
-                _ if error.to_string().contains("duplicate") => "keep one of them",
-                _ => "check the indentation and the quotes there",
-            };
-            match (error.to_string(), error.location()) {
-                // serde quotes the value that it found, which may be a secret.
-                (cause, Some(place)) if cause.contains("invalid type") || cause.contains("invalid value") => {
-                    format!("the value at line {} does not fit its type; put it in quotes", place.line())
-                }
-                (cause, _) => format!("not valid YAML: {cause}; {remedy}"),
-            }
-        })?;
+        let value = Value::deserialize(source).map_err(|error| unreadable(&error, text))?;
         if !value.is_null() {
             found.push((index, value));
         }

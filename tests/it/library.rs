@@ -70,10 +70,14 @@ fn bad_settings_are_refused_at_once() {
 
 #[test]
 fn the_example_sizes_its_pool_by_the_pods_that_need_an_address() {
-    let built = Command::new(env!("CARGO"))
-        .args(["build", "--offline", "--quiet", "--example", "ip_pool"])
-        .status()
-        .unwrap();
+    let mut cargo = Command::new(env!("CARGO"));
+    // Build scripts watch the variables that cargo sets for a test, and would all run again.
+    for (name, _) in std::env::vars()
+        .filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    {
+        cargo.env_remove(name);
+    }
+    let built = cargo.args(["build", "--offline", "--quiet", "--example", "ip_pool"]).status().unwrap();
     assert!(built.success());
     let example = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("debug/examples/ip_pool");
     let node = Node::new();

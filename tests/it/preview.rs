@@ -75,6 +75,11 @@ fn a_failure_or_a_wrong_file_shows_in_the_exit_code() {
             "pods.json: items[0]: the pod /a has no metadata.uid",
         ),
         (r#"{"kind": "List", "items": [{"kind": "Deployment"}]}"#, 2, "it holds a Deployment"),
+        (
+            r#"{"kind": "Pod", "metadata": {"name": "a", "uid": "1"}, "spec": {"hostNetwork": "yes"}}"#,
+            2,
+            "field=spec.hostNetwork",
+        ),
         ("kind: Pod", 2, "kubectl get pods -o json"),
     ];
     for (content, code, text) in cases {
