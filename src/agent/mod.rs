@@ -7,7 +7,7 @@ mod shared;
 use std::{future::pending, path::PathBuf, sync::Arc};
 
 use tokio::{
-    signal::unix::{SignalKind, signal},
+    signal::unix::{Signal, SignalKind, signal},
     time::Instant,
 };
 use tokio_util::task::AbortOnDropHandle;
@@ -135,11 +135,12 @@ impl Agent {
             .map_err(Error::other)?;
         let servers = Servers::bind(config.http, config.socket.as_deref()).map_err(Error::other)?;
         let life = async {
-            let (hub, metrics, relist_every) =
-                (shared.hub.clone(), shared.metrics.clone(), config.relist_every);
-            let informer = blocking(move || Informer::new(node, kubeconfig, relist_every, hub, metrics))
-                .await
-                .map_err(Error::other)?;
+            let mut shutdown = std::pin::pin!(shutdown);
+            let (hub, metrics) = (shared.hub.clone(), shared.metrics.clone());
+            let informer = tokio::select! {
+                informer = Informer::new(node, kubeconfig, config.relist_every, hub, metrics) => informer.map_err(Error::other)?,
+                () = &mut shutdown => return Ok(()),
+            };
             let mut roster = Roster::new(shared.clone(), store);
             for (spec, sink) in own {
                 roster.add_own(spec, sink).await.map_err(Error::other)?;
@@ -167,16 +168,16 @@ async fn serve(
     shared: &Arc<Shared>,
     informer: Informer,
     roster: &mut Roster,
-    reload: Option<(Reloader, tokio::signal::unix::Signal)>,
+    reload: Option<(Reloader, Signal)>,
     started: Instant,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), Error> {
     let informer = AbortOnDropHandle::new(tokio::spawn(informer.run()));
     let died = roster.died.clone();
-    let reloads = async {
+    let until_shutdown = async {
         match reload {
-            Some((reloader, mut hangup)) => reloader.run(&mut hangup, roster, &shared.metrics).await,
-            None => pending().await,
+            Some((reloader, hangup)) => reloader.run_until(shutdown, hangup, roster, &shared.metrics).await,
+            None => shutdown.await,
         }
     };
     let startup = async {
@@ -184,9 +185,8 @@ async fn serve(
         pending().await
     };
     tokio::select! {
-        () = shutdown => Ok(()),
+        () = until_shutdown => Ok(()),
         () = startup => Ok(()),
-        never = reloads => match never {},
         _ = informer => Err(Error::other("the informer's task has died; this is a bug in podbell")),
         () = died.cancelled() => Err(Error::other("a listener's task has died; this is a bug in podbell")),
     }

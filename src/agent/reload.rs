@@ -1,6 +1,6 @@
 //! Reloading the listeners when their files change, and on SIGHUP.
 
-use std::{convert::Infallible, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use tokio::{signal::unix::Signal, time::sleep};
 use tracing::{error, info, warn};
@@ -26,14 +26,18 @@ pub(super) struct Reloader {
 }
 
 impl Reloader {
-    pub(super) async fn run(
+    /// A reload that has begun is finished first, or the listeners in it would miss their drain.
+    pub(super) async fn run_until(
         mut self,
-        hangup: &mut Signal,
+        shutdown: impl Future<Output = ()>,
+        mut hangup: Signal,
         roster: &mut Roster,
         metrics: &Metrics,
-    ) -> Infallible {
+    ) {
+        let mut shutdown = std::pin::pin!(shutdown);
         loop {
             tokio::select! {
+                () = &mut shutdown => return,
                 Some(()) = hangup.recv() => {}
                 () = changed(&self.sources) => {}
             }

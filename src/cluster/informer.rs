@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{debug, info, warn};
 
 use super::{
-    client::{self, ConnectError},
+    client,
     fault::{Fault, Outage},
     stream::{self, Item, LARGEST_OBJECT, Line, ListDecoder, Status},
 };
@@ -53,14 +53,14 @@ struct Position {
 }
 
 impl Informer {
-    pub(crate) fn new(
+    pub(crate) async fn new(
         node: String,
         kubeconfig: Option<PathBuf>,
         relist_every: Duration,
         hub: Arc<Hub>,
         metrics: Arc<Metrics>,
-    ) -> Result<Self, ConnectError> {
-        let client = Some(client::connect(kubeconfig.as_deref())?);
+    ) -> Result<Self, String> {
+        let client = Some(connect(kubeconfig.clone()).await?);
         let (backoff, outage) = Default::default();
         Ok(Self { node, kubeconfig, relist_every, hub, metrics, client, pings: false, backoff, outage })
     }
@@ -227,19 +227,13 @@ impl Informer {
             .append_pair("fieldSelector", &format!("spec.nodeName={}", self.node))
             .extend_pairs(query)
             .finish();
-        let lost = |error: &dyn std::error::Error| Fault::Connection(error.to_string());
         let request = Request::get(uri)
             .header("accept", "application/json")
             .body(Body::empty())
-            .map_err(|error| lost(&error))?;
+            .map_err(|error| Fault::Connection(error.to_string()))?;
         let client = match &self.client {
             Some(client) => client,
-            None => {
-                // A credential plugin can take any time.
-                let kubeconfig = self.kubeconfig.clone();
-                let client = blocking(move || client::connect(kubeconfig.as_deref())).await;
-                self.client.insert(client.map_err(|error| lost(&error))?)
-            }
+            None => self.client.insert(connect(self.kubeconfig.clone()).await.map_err(Fault::Connection)?),
         };
         let answer = match timeout(PATIENCE, client.send(request)).await {
             Ok(answer) => answer.map_err(|error| Fault::Connection(client::describe(&error))),
@@ -249,6 +243,17 @@ impl Informer {
         let response = answer?;
         self.pings = response.version() == Version::HTTP_2;
         if response.status().is_success() { Ok(response.into_body()) } else { Err(refusal(response).await) }
+    }
+}
+
+/// On another thread and with a deadline, because a credential plugin can take any time.
+async fn connect(kubeconfig: Option<PathBuf>) -> Result<Client, String> {
+    match timeout(PATIENCE, blocking(move || client::connect(kubeconfig.as_deref()))).await {
+        Ok(client) => client.map_err(|error| error.to_string()),
+        Err(_) => Err(format!(
+            "the credentials are not ready after {}; check the kubeconfig's plugin",
+            duration::show(PATIENCE)
+        )),
     }
 }
 

@@ -83,24 +83,34 @@ pub(super) struct Listener {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct Match {
+    #[serde(default, deserialize_with = "even_if_bare")]
     pub namespaces: Option<Vec<Text>>,
     pub exclude_namespaces: Option<Vec<Text>>,
     /// Kinds of the pod's direct owner, such as ReplicaSet or Job.
+    #[serde(default, deserialize_with = "even_if_bare")]
     pub owner_kinds: Option<Vec<Text>>,
     pub exclude_owner_kinds: Option<Vec<Text>>,
     /// A selector in kubectl's syntax, or a map.
+    #[serde(default, deserialize_with = "even_if_bare")]
     pub labels: Option<Selection>,
     /// A selector in kubectl's syntax, or a map.
+    #[serde(default, deserialize_with = "even_if_bare")]
     pub annotations: Option<Selection>,
     /// True also tracks ips.
     #[serde(rename = "hasIP")]
+    #[serde(default, deserialize_with = "even_if_bare")]
     pub has_ip: Option<bool>,
+    #[serde(default, deserialize_with = "even_if_bare")]
     pub host_network: Option<bool>,
+    #[serde(default, deserialize_with = "even_if_bare")]
     pub ready: Option<bool>,
+    #[serde(default, deserialize_with = "even_if_bare")]
     pub terminating: Option<bool>,
     /// Whether the phase is Succeeded or Failed.
+    #[serde(default, deserialize_with = "even_if_bare")]
     pub finished: Option<bool>,
     /// Of any one container, init containers too.
+    #[serde(default, deserialize_with = "even_if_bare")]
     pub min_restarts: Option<u32>,
 }
 
@@ -165,7 +175,8 @@ pub(super) struct Webhook {
     pub template_file: Option<PathBuf>,
 }
 
-/// A bare `log:` names the kind just as `log: {}` does.
+/// A key with no value is still there: a bare `log:` names the kind, and a bare `labels:` must not
+/// quietly match every pod.
 fn even_if_bare<'de, D: Deserializer<'de>, T: Deserialize<'de>>(source: D) -> Result<Option<T>, D::Error> {
     T::deserialize(source).map(Some)
 }

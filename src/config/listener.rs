@@ -255,13 +255,8 @@ fn command(key: &str, words: Option<Vec<Text>>) -> Result<Option<Argv>, Fault> {
 fn webhook(keys: keys::Webhook, files: &mut Files<'_>) -> Result<webhook::Settings, Fault> {
     use webhook::Source;
     let secret = |key: &str, path: PathBuf| {
-        if path.ends_with("secrets/kubernetes.io/serviceaccount/token") {
-            return Err(Fault::new(
-                key,
-                "this token can list every pod, so podbell never sends it; project one with its own audience",
-            ));
-        }
-        files.path(key, &path)
+        let path = files.path(key, &path)?;
+        webhook::refuse_own_token(&path).map(|()| path).map_err(|cause| Fault::new(key, cause))
     };
     let url = match (keys.url, keys.url_file) {
         (Some(url), None) => Source::Given(webhook::url(&url.0).map_err(|cause| Fault::new("url", cause))?),

@@ -88,6 +88,19 @@ pub(crate) fn header(text: &str) -> Result<HeaderValue, String> {
     Ok(value)
 }
 
+/// Refuses the service account's token, by whichever link it is reached.
+pub(crate) fn refuse_own_token(path: &Path) -> Result<(), &'static str> {
+    let real = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    if real.ends_with("token")
+        && real.ancestors().any(|dir| dir.ends_with("secrets/kubernetes.io/serviceaccount"))
+    {
+        return Err(
+            "this token can list every pod, so podbell never sends it; project one with its own audience",
+        );
+    }
+    Ok(())
+}
+
 impl Settings {
     pub(super) fn describe(&self, notification: &Notification) -> Result<String, String> {
         Ok(match self.body(notification)? {
@@ -150,6 +163,7 @@ impl<T: Clone> Source<T> {
 }
 
 fn secret<T>(path: &Path, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, String> {
+    refuse_own_token(path).map_err(|cause| format!("{}: {cause}", path.display()))?;
     let parsed = text::decode(&read(path)?).and_then(|text| match text.trim() {
         "" => Err("is empty; put the value in it".into()),
         text => parse(text),

@@ -66,6 +66,7 @@ struct Round {
 
 enum Next {
     Send(Round),
+    Save(Rows),
     WaitUntil(Instant),
     Idle,
 }
@@ -114,6 +115,7 @@ impl Notifier {
             self.handle.report.lock().failing = !self.retries.is_empty();
             match (next, stop) {
                 (Next::Send(round), _) => self.deliver(round).await,
+                (Next::Save(rows), _) => self.saver.save(&self.handle.feed, rows, Vec::new()).await,
                 (Next::Idle, Some(_)) => break,
                 (Next::WaitUntil(at), Some(stop)) if at >= stop.deadline => break,
                 (Next::WaitUntil(at), _) => self.rest(Some(at)).await,
@@ -148,6 +150,10 @@ impl Notifier {
         if plan.is_idle() {
             book.since = None;
             self.handle.resynced.send_replace(book.ledger.resynced());
+            let held = book.ledger.commit(&plan);
+            if !held.is_empty() {
+                return Next::Save(held);
+            }
             return self.retries.next_after(now).map_or(Next::Idle, Next::WaitUntil);
         }
         if let Err(at) = self.limiter.take() {
@@ -200,12 +206,20 @@ impl Notifier {
     /// Returns whether any event was confirmed.
     async fn one_by_one(&mut self, plan: &Plan, pods: &Arc<[Arc<Pod>]>) -> bool {
         self.handle.feed.book.lock().ledger.handed_over(plan);
-        let (mut blocked, mut any) = (Blocked::default(), false);
+        let (mut blocked, mut any, mut retried) = (Blocked::default(), false, false);
         for step in &plan.steps {
             if !self.may_go_on() || self.throttled_until.is_some_and(|at| at > Instant::now()) {
                 break;
             }
-            let sendable = !step.held && !blocked.covers(step);
+            let (overtaken, news) = {
+                let book = self.handle.feed.book.lock();
+                (book.ledger.is_overtaken(step), book.since.is_some())
+            };
+            let sendable = !step.held && !overtaken && !blocked.covers(step);
+            // Retries may hang, so they give way to new changes; but each round makes one.
+            if sendable && self.retries.has_failed(step) && std::mem::replace(&mut retried, true) && news {
+                break;
+            }
             if sendable && self.call(Some(step.id()), vec![step.event.clone()], step.awaited, pods).await {
                 self.confirm(std::slice::from_ref(step), step.awaited).await;
                 any = true;

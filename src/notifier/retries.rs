@@ -33,23 +33,30 @@ pub(super) struct Retries {
     failed: HashMap<Subject, Retry>,
     log_budget: Limiter,
     unlogged: u64,
+    failures: u64,
 }
 
 struct Retry {
     backoff: Backoff,
     attempts: u32,
     at: Instant,
+    /// The number of its last failure among all of this listener's.
+    turn: u64,
 }
 
 impl Retries {
     pub(super) fn new(listener: String) -> Self {
         let log_budget =
             Limiter::new(Quota::with_period(LOG_EVERY).map(|quota| quota.allow_burst(LOG_BURST)));
-        Self { listener, failed: HashMap::new(), log_budget, unlogged: 0 }
+        Self { listener, failed: HashMap::new(), log_budget, unlogged: 0, failures: 0 }
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.failed.is_empty()
+    }
+
+    pub(super) fn has_failed(&self, step: &Step) -> bool {
+        self.failed.contains_key(&Some(step.id()))
     }
 
     pub(super) fn is_waiting(&self, subject: Subject, now: Instant) -> bool {
@@ -65,12 +72,14 @@ impl Retries {
         self.failed.values_mut().for_each(|retry| retry.at = now);
     }
 
-    /// Holds back the events that must wait, and forgets those no longer owed.
+    /// Holds back the events that must wait, and forgets those no longer owed. Events that have never
+    /// failed go first, then those tried longest ago, so that no pod can starve the others.
     pub(super) fn apply_to(&mut self, plan: &mut Plan, now: Instant) {
         if !self.failed.is_empty() {
             let owed: HashSet<StepId> = plan.steps.iter().map(Step::id).collect();
             self.failed.retain(|subject, _| subject.is_none_or(|id| owed.contains(&id)));
             plan.hold(|step| self.is_waiting(Some(step.id()), now));
+            plan.take_turns(|step| self.failed.get(&Some(step.id())).map_or(0, |retry| retry.turn));
         }
     }
 
@@ -91,9 +100,11 @@ impl Retries {
             backoff: Backoff::default(),
             attempts: 0,
             at: now,
+            turn: 0,
         });
         let pause = retry.backoff.pause().max(failure.retry_after.unwrap_or_default());
-        retry.at = now + pause;
+        self.failures += 1;
+        (retry.at, retry.turn) = (now + pause, self.failures);
         retry.attempts = retry.attempts.saturating_add(1);
 
         let (listener, pod, attempt) = (&self.listener, pods(events), retry.attempts);

@@ -41,9 +41,12 @@ impl Saver {
         }
     }
 
-    /// The last save: records that are newer than the saved ones, and whatever failed before.
+    /// The last save: pods whose turn never came, newer records, and whatever failed before.
     pub(super) async fn close(&mut self, feed: &Feed) {
-        let rows = feed.book.lock().ledger.take_unsaved();
+        let rows = {
+            let mut book = feed.book.lock();
+            [book.ledger.hold_all(), book.ledger.take_unsaved()].concat()
+        };
         if self.retry.is_some() || !rows.is_empty() {
             self.write(feed, rows, Vec::new()).await;
         }

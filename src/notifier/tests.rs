@@ -223,7 +223,34 @@ async fn retry_after_pauses_every_event() {
     pass(1000).await;
     rig.handle.request_resync();
     pass(100_000).await;
-    assert_eq!(rig.calls(), ["0 +a", "90000 +a"]);
+    assert_eq!(rig.calls(), ["0 +a", "90000 +b"], "and the turn passes on");
+}
+
+#[tokio::test(start_paused = true)]
+async fn pods_that_hang_cost_a_new_one_at_most_one_timeout_and_all_get_their_retries() {
+    let hub = hub(&["bad1", "bad2", "bad3"]);
+    let rig = Rig::start(&hub, "", true, |events| {
+        Ok(if events.contains("bad") { Duration::MAX } else { Duration::ZERO })
+    });
+    for n in 1..=10 {
+        pass(100_000).await;
+        hub.update(pod(&format!("p{n}")));
+    }
+    pass(31_000).await;
+    assert!((1..=10).all(|n| rig.times(&format!("+p{n}"))[0] <= n * 100_000 + 30_000), "{:?}", rig.calls());
+    assert!(["+bad1", "+bad2", "+bad3"].iter().all(|event| rig.times(event).len() >= 10));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_returns_before_its_turn_gets_no_delete() {
+    let hub = hub(&["a", "b"]);
+    let rig = Rig::start(&hub, "", true, |_| Ok(Duration::from_secs(1)));
+    pass(10_000).await;
+    hub.replace(Vec::new());
+    pass(500).await;
+    hub.update(pod("b"));
+    pass(10_000).await;
+    assert_eq!(rig.calls()[2..], ["10000 -a", "11000 +b"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -57,6 +57,8 @@ pub(super) struct Departed {
 pub(super) enum Knows {
     /// Nothing was ever attempted.
     New,
+    /// Planned and saved, but its create has yet to be sent. After a restart it counts as `Maybe`.
+    Held,
     Maybe,
     Sure,
 }
@@ -98,6 +100,13 @@ impl Ledger {
             let saved = || self.gone.range(rows_of(key)).next_back().map(|(_, gone)| gone.row.pod.clone());
             if let Some(pod) = pod.cloned().or_else(|| saved().filter(|_| !self.present.contains_key(key))) {
                 self.observe(key, &pod, Reason::Resync);
+            }
+            // Deletes owed from before the view was sticky would now hit a living pod.
+            if let Some(row) = self.present.get_mut(key).filter(|_| self.view.sticky)
+                && self.gone.extract_if(rows_of(key), |_, _| true).count() > 0
+            {
+                row.knows = Knows::Maybe;
+                self.due.insert(key.clone());
             }
         }
         self.request_resync();

@@ -1,7 +1,7 @@
 //! Turning a ledger into events: draft a plan, commit it, save, send, then confirm step by step.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     net::IpAddr,
     ops::Bound,
     sync::Arc,
@@ -59,12 +59,10 @@ impl Ledger {
     /// The owed deletes, then the pods that came and went, then the creates.
     pub(crate) fn draft(&self) -> Plan {
         let mut gone: Vec<(&Key, &Departed)> = self.gone.iter().map(|((key, _), gone)| (key, gone)).collect();
-        gone.sort_unstable_by_key(|(_, gone)| (gone.row.knows == Knows::New, gone.order));
-        let owed = gone.partition_point(|(_, gone)| gone.row.knows != Knows::New);
-        let full = owed >= self.limit;
-        if full {
-            gone.truncate(owed);
-        }
+        let full = gone.iter().filter(|(_, gone)| gone.row.knows != Knows::New).count() >= self.limit;
+        gone.retain(|(_, gone)| !full || gone.row.knows != Knows::New);
+        let unsent = |row: &Row| matches!(row.knows, Knows::New | Knows::Held);
+        gone.sort_unstable_by_key(|(_, gone)| (unsent(&gone.row), gone.order));
         // A resync announces every pod, so it waits until new ones may be told of.
         let resync =
             (!full && self.resync_requested > self.resync_announced).then_some(self.resync_requested);
@@ -83,7 +81,7 @@ impl Ledger {
             None => self.due.iter().collect(),
         };
         for (key, Departed { row, reason, .. }) in gone {
-            if row.knows == Knows::New {
+            if unsent(row) {
                 steps.push(step(key, row, EventKind::Created, row.reason, true));
             }
             steps.push(step(key, row, EventKind::Deleted, *reason, false));
@@ -106,11 +104,13 @@ impl Ledger {
         for step in &plan.steps {
             let Some((row, present)) = self.row(step) else { continue };
             row.awaited = row.awaited.or(resync);
-            // Even while it is held, a delete that goes out may undo what the listener knew of it.
-            if !step.held || row.knows == Knows::Sure {
-                row.knows = Knows::Maybe;
-            }
-            if !step.held && step.event.kind == EventKind::Created {
+            row.knows = match row.knows {
+                Knows::New | Knows::Held if step.held => Knows::Held,
+                // Even while it is held, a delete that goes out may undo what the listener knew of it.
+                _ => Knows::Maybe,
+            };
+            // A held create is saved too: it may wait for ever, and its pod still needs its delete.
+            if step.event.kind == EventKind::Created && (!step.held || row.knows == Knows::Held) {
                 unsaved.extend(row.take_unsaved());
             }
             if present {
@@ -118,6 +118,19 @@ impl Ledger {
             }
         }
         unsaved
+    }
+
+    /// Gives every pod that was never planned a place on the disk, because there will be no more plans.
+    pub(crate) fn hold_all(&mut self) -> Vec<(RowId, Arc<Pod>)> {
+        let mut plan = self.draft();
+        plan.hold(|_| true);
+        self.commit(&plan)
+    }
+
+    /// Whether `step` is the delete of a pod that has returned since it was planned.
+    pub(crate) fn is_overtaken(&self, step: &Step) -> bool {
+        step.event.kind == EventKind::Deleted
+            && self.present.get(&step.key).is_some_and(|row| row.id == step.row)
     }
 
     /// The listener has applied `step`. Returns the row that the disk may now forget.
@@ -189,6 +202,23 @@ impl Plan {
                 blocked.add(step);
             }
         }
+    }
+
+    /// Sorts the steps by `turn`, but moves none ahead of an earlier one that shares its name or address.
+    pub(crate) fn take_turns(&mut self, turn: impl Fn(&Step) -> u64) {
+        let mut by_name: HashMap<String, u64> = HashMap::new();
+        let mut by_ip: HashMap<IpAddr, u64> = HashMap::new();
+        let mut place = |step: Step| {
+            let ips = || step.event.pod.own_ips();
+            let earlier = ips().filter_map(|ip| by_ip.get(&ip)).chain(by_name.get(step.key.name()));
+            let turn = earlier.copied().fold(turn(&step), u64::max);
+            by_name.insert(step.key.name().to_owned(), turn);
+            by_ip.extend(ips().map(|ip| (ip, turn)));
+            (turn, step)
+        };
+        let mut placed: Vec<(u64, Step)> = self.steps.drain(..).map(&mut place).collect();
+        placed.sort_by_key(|(turn, _)| *turn);
+        self.steps.extend(placed.into_iter().map(|(_, step)| step));
     }
 
     /// Whether there is nothing to send now.

@@ -1,11 +1,11 @@
-//! The TCP port and the Unix socket: binding them, and keeping their connections within bounds.
+//! The TCP port and the Unix socket: binding them.
 
+mod connection;
 mod filter;
 mod routes;
 mod watch;
 
 use std::{
-    collections::VecDeque,
     convert::Infallible,
     fs::{self, Permissions},
     future::pending,
@@ -13,34 +13,15 @@ use std::{
     net::{Ipv4Addr, SocketAddr},
     os::unix::fs::{FileTypeExt, PermissionsExt},
     path::{Path, PathBuf},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
+    sync::Arc,
 };
 
-use hyper::{server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::{TcpListener, UnixListener},
-    sync::OwnedSemaphorePermit,
-    time::sleep,
-};
-use tokio_util::sync::CancellationToken;
-use tracing::{info, warn};
+use tokio::net::{TcpListener, UnixListener};
+use tracing::info;
 
 use crate::agent::Shared;
+use connection::{Stream, accept};
 use routes::Routes;
-
-/// Connections that hold no watch or resync. One more closes the oldest, so idle clients cannot
-/// keep a probe out; together with the other limits this stays below 1,024 open files.
-const MOST_BRIEF: usize = 256;
-/// For a request to arrive and its answer to be read.
-const BRIEF: Duration = Duration::from_secs(10);
-/// The largest request head, and the most that waits to be written.
-const BUFFER: usize = 16 * 1024;
 
 pub(crate) struct Servers {
     tcp: Option<TcpListener>,
@@ -52,22 +33,6 @@ struct Socket {
     listener: UnixListener,
     path: PathBuf,
 }
-
-/// One connection's right to stay open.
-#[derive(Default)]
-struct Lease {
-    close: CancellationToken,
-    held: AtomicBool,
-}
-
-/// Keeps a connection past `BRIEF`, on a permit that limits how many may be.
-struct Hold {
-    lease: Arc<Lease>,
-    _permit: OwnedSemaphorePermit,
-}
-
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 impl Servers {
     pub(crate) fn bind(http: Option<SocketAddr>, socket: Option<&Path>) -> Result<Self, String> {
@@ -143,79 +108,5 @@ impl Drop for Socket {
     fn drop(&mut self) {
         // The next start replaces a file that is left.
         let _ = fs::remove_file(&self.path);
-    }
-}
-
-async fn accept<F: Future<Output = io::Result<Box<dyn Stream>>>>(
-    routes: Arc<Routes>,
-    next: impl Fn() -> F,
-) -> Infallible {
-    let all = CancellationToken::new();
-    let _close_all = all.clone().drop_guard();
-    let mut leases: VecDeque<Arc<Lease>> = VecDeque::new();
-    let mut failing = false;
-    loop {
-        let stream = match next().await {
-            Ok(stream) => stream,
-            Err(error) => {
-                if !std::mem::replace(&mut failing, true) {
-                    warn!(
-                        cause = error.to_string(),
-                        "cannot accept connections; check the limit on open files"
-                    );
-                }
-                sleep(Duration::from_millis(100)).await;
-                continue;
-            }
-        };
-        failing = false;
-        leases.retain(|lease| !lease.close.is_cancelled());
-        let brief = || leases.iter().filter(|lease| !lease.held.load(Ordering::Relaxed));
-        if brief().count() >= MOST_BRIEF {
-            brief().take(1).for_each(|oldest| oldest.close.cancel());
-        }
-        let lease = Arc::new(Lease { close: all.child_token(), ..Lease::default() });
-        leases.push_back(lease.clone());
-        tokio::spawn(converse(stream, routes.clone(), lease));
-        // Lets the connections that have a request be answered before a flood pushes them out.
-        tokio::task::yield_now().await;
-    }
-}
-
-/// Serves one request.
-async fn converse(stream: Box<dyn Stream>, routes: Arc<Routes>, lease: Arc<Lease>) {
-    let _closed = lease.close.clone().drop_guard();
-    let service = service_fn(|request| async { Ok::<_, Infallible>(routes.answer(request, &lease).await) });
-    let connection = http1::Builder::new()
-        .keep_alive(false)
-        .max_buf_size(BUFFER)
-        .serve_connection(TokioIo::new(stream), service);
-    let overstay = async {
-        // A connection that was held gets a whole further turn, for its answer to be read.
-        let mut was_held = true;
-        while was_held {
-            was_held = lease.held.load(Ordering::Relaxed);
-            sleep(BRIEF).await;
-            was_held |= lease.held.load(Ordering::Relaxed);
-        }
-    };
-    tokio::select! {
-        // A client's faults are the client's to report.
-        _ = connection => {}
-        () = overstay => {}
-        () = lease.close.cancelled() => {}
-    }
-}
-
-impl Hold {
-    fn new(lease: &Arc<Lease>, permit: OwnedSemaphorePermit) -> Self {
-        lease.held.store(true, Ordering::Relaxed);
-        Self { lease: lease.clone(), _permit: permit }
-    }
-}
-
-impl Drop for Hold {
-    fn drop(&mut self) {
-        self.lease.held.store(false, Ordering::Relaxed);
     }
 }

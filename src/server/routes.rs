@@ -11,7 +11,10 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use super::{BUFFER, Hold, Lease, filter, watch};
+use super::{
+    connection::{BUFFER, Hold, Lease},
+    filter, watch,
+};
 use crate::{agent::Shared, event::json_line, notifier::Report, reconcile::Match, resync};
 
 const MOST_SUBSCRIBERS: usize = 256;

@@ -7,7 +7,7 @@ use futures_util::{Stream, stream};
 use tokio::{sync::mpsc, time::timeout};
 use tracing::warn;
 
-use super::Hold;
+use super::connection::Hold;
 use crate::{
     agent::Shared,
     event::json_line,
@@ -37,8 +37,7 @@ pub(super) fn subscribe(shared: &Shared, matching: Match, hold: Hold) -> impl St
         subscribers.inc();
         if let Err(End::Behind(cause)) = pump(&feed, Some(replay), &out).await {
             warn!(cause, "disconnected a subscriber that fell behind");
-            // Cut, not ended, so that the client can tell.
-            hold.lease.close.cancel();
+            hold.cut();
         }
         drop(hold);
         subscribers.dec();

@@ -140,6 +140,8 @@ impl Journal {
         self.tail = None;
         let temporary = self.path.with_extension("tmp");
         let write = || {
+            // Someone may have tidied the folder away.
+            self.path.parent().map_or(Ok(()), super::create_private_dir)?;
             let mut file =
                 OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&temporary)?;
             file.write_all(header(0).as_bytes())?;

@@ -47,10 +47,7 @@ impl Store {
     pub(crate) fn open(state_dir: &Path, node: &str) -> Result<Self, StoreError> {
         let dir = state_dir.join(node);
         let unwritable = |error: io::Error| StoreError::Unwritable(dir.clone(), error);
-        // Records hold annotations, which are for podbell's user alone.
-        fs::create_dir_all(state_dir)
-            .and_then(|()| DirBuilder::new().recursive(true).mode(0o700).create(&dir))
-            .map_err(unwritable)?;
+        fs::create_dir_all(state_dir).and_then(|()| create_private_dir(&dir)).map_err(unwritable)?;
         // Locking the folder itself needs no space on the disk.
         let lock = File::open(&dir).map_err(unwritable)?;
         for tries in 1.. {
@@ -80,4 +77,9 @@ impl Store {
         let names = fs::read_dir(&self.dir).into_iter().flatten().flatten().map(|entry| entry.file_name());
         names.filter_map(|name| Some(name.to_str()?.strip_suffix(".jsonl")?.to_owned())).collect()
     }
+}
+
+/// Records hold annotations, which are for podbell's user alone.
+fn create_private_dir(dir: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)
 }

@@ -4,9 +4,9 @@ use crate::text;
 
 pub(super) fn placed(line: Option<usize>, path: &[String], cause: &str) -> String {
     let mut key = String::new();
-    for step in path {
-        // A slip of a space or a colon makes the value, which may be a secret, part of the key.
-        let step = step.split([' ', ':']).next().unwrap_or_default();
+    // A slip of a colon or a comma makes a key of a header's value, which may be a secret.
+    let shown = path.iter().position(|step| step == "headers").map_or(path, |at| &path[..=at]);
+    for step in shown {
         match step.parse::<usize>() {
             Ok(index) => key += &format!("[{index}]"),
             Err(_) if key.is_empty() => key += step,
@@ -19,7 +19,8 @@ pub(super) fn placed(line: Option<usize>, path: &[String], cause: &str) -> Strin
 }
 
 /// Rewrites serde's "unknown field `a`, expected one of `b`, `c`" with the nearest spelling.
-pub(super) fn unknown_word(message: &str) -> Option<String> {
+/// Where a slip may have made a key of a `secret`, only a near miss is quoted.
+pub(super) fn unknown_word(message: &str, secret: bool) -> Option<String> {
     let (noun, rest) = match message.strip_prefix("unknown field `") {
         Some(rest) => ("key", rest),
         None => ("value", message.strip_prefix("unknown variant `")?),
@@ -31,7 +32,11 @@ pub(super) fn unknown_word(message: &str) -> Option<String> {
         return Some(format!("put a space after `{word}:`"));
     }
     Some(match text::nearest(word, known.iter().copied()) {
+        Some(nearest) if secret && word.len() > nearest.len() + 3 => {
+            format!("unknown {noun}; did you mean `{nearest}`?")
+        }
         Some(nearest) => format!("unknown {noun} `{word}`; did you mean `{nearest}`?"),
+        None if secret => format!("unknown {noun}; use one of {}", known.join(", ")),
         None if known.is_empty() => format!("unknown {noun} `{word}`; remove it, or check its indentation"),
         None => format!("unknown {noun} `{word}`; use one of {}", known.join(", ")),
     })

@@ -48,7 +48,8 @@ impl<'a> Document<'a> {
                 error.path().iter().map(|step| step.to_string().replace(['[', ']'], "")).collect();
             let line = self.line(&path);
             let message = error.inner().to_string();
-            let cause = match unknown_word(&message) {
+            let cause = match unknown_word(&message, path.iter().rev().skip(1).any(|step| step == "webhook"))
+            {
                 Some(cause) => {
                     path.pop_if(|_| message.starts_with("unknown field"));
                     cause

@@ -218,3 +218,18 @@ fn a_start_that_cannot_work_says_why() {
         );
     }
 }
+
+#[test]
+fn a_credential_plugin_that_hangs_does_not_hold_up_sigterm() {
+    let mut node = Node::new();
+    let script = "exec 2>&-; touch asked; while [ -e asked ]; do sleep 0.1; done";
+    let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never", "command": "sh", "args": ["-c", script]});
+    node.kubeconfig = node.cluster.custom_kubeconfig(
+        json!({"server": node.cluster.url()}),
+        json!({"exec": plugin}),
+        "default",
+    );
+    let mut agent = node.spawn(LOG);
+    until("the plugin", || node.path("asked").exists());
+    assert_eq!((agent.get("/healthz").0, agent.terminate().code), (200, Some(0)));
+}

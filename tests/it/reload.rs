@@ -132,3 +132,25 @@ fn sighup_reloads_even_an_unchanged_file() {
         (&agent.wait_log("podbell starting")["config_hash"], &Value::Null)
     );
 }
+
+#[test]
+fn sigterm_in_mid_reload_still_drains() {
+    let node = Node::new();
+    let config = |timeout: &str| {
+        format!(
+        "listeners:
+- {{name: busy, timeout: {timeout}, exec: {{onDeleted: [sh, -c, '[ -e once ] || {{ touch once; exec sleep 600; }}']}}}}
+- {{name: log, timeout: {timeout}, rateLimit: {{interval: 1h}}, log: }}"
+    )
+    };
+    node.create("a");
+    let mut agent = node.start(&config("1h"));
+    node.delete("a");
+    until("the hook", || node.path("once").exists());
+    node.write("podbell.yaml", &format!("{SERVER}{}", config("2h")));
+    agent.process.signal(Signal::HUP);
+    // The probe's answer shows that the agent has had the chance to begin.
+    agent.get("/healthz");
+    assert_eq!(agent.terminate().code, Some(0));
+    assert_eq!(agent.events("log"), ["created resync a", "deleted removed a"]);
+}

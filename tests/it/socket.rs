@@ -174,8 +174,14 @@ fn two_hundred_and_fifty_six_subscribers_are_served_and_the_next_is_refused() {
         assert_eq!(brief(&subscriber.next().unwrap()), "created added a");
     }
     assert_eq!(agent.pod_names(""), ["a"]);
-    subscribers.pop();
-    until("a free place", || agent.open("GET /v1/watch").0 == 200);
+    subscribers.clear();
+    until("free places", || agent.metric("podbell_subscribers") == 0.0);
+
+    let mut sloppy = UnixStream::connect(&agent.socket).unwrap();
+    sloppy.write_all(b"GET /v1/watch?uid=none HTTP/1.1\r\n\r\n\n").unwrap();
+    until("a subscriber with a stray newline", || agent.metric("podbell_subscribers") == 1.0);
+    drop(sloppy);
+    until("its place", || agent.metric("podbell_subscribers") == 0.0);
 }
 
 #[test]

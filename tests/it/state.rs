@@ -63,6 +63,41 @@ fn a_hook_with_only_on_deleted_is_remembered_with_the_last_record() {
 }
 
 #[test]
+fn a_pod_whose_turn_never_came_is_remembered_too() {
+    let hook = |script: &str| {
+        format!("stateDir: state\nlisteners: [{{name: log, exec: {{onDeleted: [sh, -c, '{script}']}}}}]")
+    };
+    // Held behind its namesake's failing delete when podbell is killed, or behind a hanging hook at SIGTERM.
+    for (script, graceful) in [("touch tried; exit 1", false), ("touch tried; exec sleep 600", true)] {
+        let node = Node::new();
+        node.create("web-0");
+        let mut agent = node.start(&hook(script));
+        node.delete("web-0");
+        until("the hook", || node.path("tried").exists());
+        let successor = node.create("web-0");
+        if graceful {
+            until("the pod", || agent.pod_names("") == ["web-0"]);
+            agent.terminate();
+        }
+        until("the save", || fs::read_to_string(file(&node)).unwrap().contains(&successor));
+        drop(agent);
+        node.delete("web-0");
+        assert_eq!(node.start(&config()).wait_events(2), ["deleted missed web-0"; 2]);
+    }
+}
+
+#[test]
+fn state_that_is_removed_under_a_running_agent_is_written_again() {
+    let node = Node::new();
+    let old = node.create("old");
+    let agent = node.start(&config());
+    fs::remove_dir_all(node.path("state")).unwrap();
+    let new = node.create("new");
+    agent.wait_log("state is saved again");
+    assert!([old, new].iter().all(|uid| fs::read_to_string(file(&node)).unwrap().contains(uid)));
+}
+
+#[test]
 fn format_1_opens_whole() {
     let node = Node::new();
     fs::create_dir_all(file(&node).parent().unwrap()).unwrap();

@@ -117,3 +117,19 @@ fn only_2xx_confirms_no_redirect_is_followed_and_retry_after_is_honoured() {
         assert!(line["cause"].as_str().unwrap().contains(cause), "{line}");
     }
 }
+
+#[test]
+fn the_service_accounts_token_is_not_sent_through_a_link_either() {
+    let (node, receiver) = (Node::new(), Server::agreeing());
+    let agent = node.spawn(&format!(
+        "listeners: [{{name: a, webhook: {{url: '{}', bearerTokenFile: link}}}}]",
+        receiver.url
+    ));
+    agent.wait_log("delivery failed");
+    let folder = "secrets/kubernetes.io/serviceaccount/..2026";
+    std::fs::create_dir_all(node.path(folder)).unwrap();
+    node.write(&format!("{folder}/token"), "stand-in");
+    std::os::unix::fs::symlink(format!("{folder}/token"), node.path("link")).unwrap();
+    until("the refusal", || agent.process.stderr().contains("podbell never sends it"));
+    assert!(receiver.requests().is_empty());
+}

@@ -137,6 +137,35 @@ fn sticky_outlasts_a_restart_with_another_match() {
 }
 
 #[test]
+fn turning_sticky_cancels_the_deletes_owed_for_living_pods() {
+    for restart in [false, true] {
+        let mut bench = Bench::new(has_ip());
+        bench.update(pod("a", "10.0.0.1", "Running"));
+        bench.flush();
+        let moved = pod("a", "10.0.0.2", "Running");
+        bench.update(moved.clone());
+        bench.ledger.commit(&bench.ledger.draft());
+        let sticky = View { sticky: true, ..has_ip() };
+        if restart {
+            bench.restart(sticky, vec![moved.into()])
+        } else {
+            bench.ledger.attach(sticky, &bench.cache)
+        }
+        assert_eq!(bench.flush(), ["created changed a"]);
+    }
+}
+
+#[test]
+fn a_held_pair_is_saved_and_still_sent_as_a_pair() {
+    let mut bench = Bench::new(View::default());
+    bench.update(pod("a", "10.0.0.1", "Running"));
+    assert_eq!(bench.ledger.hold_all().len(), 1);
+    bench.delete(pod("a", "10.0.0.1", "Running"));
+    assert_eq!(bench.ledger.attempted().len(), 1);
+    assert_eq!(bench.flush(), ["created added a", "deleted removed a"]);
+}
+
+#[test]
 fn a_thousand_owed_deletes_close_the_door_and_the_oldest_unheard_are_dropped() {
     let numbered = |n: usize| pod(&n.to_string(), "10.0.0.1", "Running");
     let mut bench = Bench::new(View::default());

@@ -182,13 +182,13 @@ impl World {
     fn plan(&mut self, mut waiting: u8) {
         let in_view: BTreeSet<Identity> = self.model.view.values().map(|pod| self.identity(pod)).collect();
         let owed = self.model.attempted.difference(&in_view).count();
-        let mut plan = self.bench.ledger.draft();
+        let (mut plan, turns) = (self.bench.ledger.draft(), u64::from(waiting));
         plan.hold(|_| {
             waiting = waiting.rotate_left(1);
             waiting & 1 == 1
         });
         let mut creating = false;
-        for step in plan.steps.iter().filter(|step| !step.held) {
+        for step in &plan.steps {
             let identity = self.identity(&step.event.pod);
             if step.event.kind == EventKind::Deleted {
                 assert!(!in_view.contains(&identity), "promise 2: a false delete");
@@ -200,6 +200,7 @@ impl World {
                 assert!(!is_new || owed < LIMIT, "promise 6: a new pod while too many deletes are owed");
             }
         }
+        plan.take_turns(|step| step.id().0 * turns % 3);
         self.disk.extend(self.bench.ledger.commit(&plan));
         self.bench.ledger.handed_over(&plan);
         let saved: BTreeSet<Identity> = self.disk.values().map(|pod| self.identity(pod)).collect();
@@ -210,7 +211,11 @@ impl World {
     fn send(&mut self, fate: Fate) {
         let Some((plan, at, mut blocked)) = self.sending.take() else { return };
         let Some(step) = plan.steps.get(at) else { return };
-        let fate = if step.held || blocked.covers(step) { Fate::Lost } else { fate };
+        let fate = if step.held || blocked.covers(step) || self.bench.ledger.is_overtaken(step) {
+            Fate::Lost
+        } else {
+            fate
+        };
         let identity = self.identity(&step.event.pod);
         if fate != Fate::Lost {
             self.receiver.apply(&step.event, identity.clone());
