@@ -1,0 +1,24 @@
+{{/* Names every object and the state's folder. Never shortened: two releases could then share one. */}}
+{{- define "podbell.name" -}}
+{{ if not (hasPrefix "podbell" .Release.Name) }}podbell-{{ end }}{{ .Release.Name }}
+{{- end }}
+
+{{- define "podbell.labels" -}}
+app.kubernetes.io/name: podbell
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "podbell.clusterMetadata" -}}
+name: {{ include "podbell.name" . }}
+labels:
+  {{- include "podbell.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "podbell.metadata" -}}
+namespace: {{ .Release.Namespace | quote }}
+{{ include "podbell.clusterMetadata" . }}
+{{- end }}
+
+{{- define "podbell.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}

@@ -1,0 +1,7 @@
+{{- /* One ConfigMap, so that a listener and its hook reach a node together. */ -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "podbell.metadata" . | nindent 2 }}
+data:
+  {{- merge (dict "podbell.yaml" (printf "%s\n" (toYaml .Values.config))) (.Values.files | default dict) | toYaml | nindent 2 }}

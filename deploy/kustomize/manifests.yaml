@@ -1,0 +1,183 @@
+# Written by deploy/render.sh: change the chart, then run `make manifests`.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: "podbell"
+  name: podbell
+  labels:
+    app.kubernetes.io/name: podbell
+    app.kubernetes.io/instance: "podbell"
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: "podbell"
+  name: podbell
+  labels:
+    app.kubernetes.io/name: podbell
+    app.kubernetes.io/instance: "podbell"
+data:
+  podbell.yaml: |
+    listeners:
+    - log: {}
+      name: events
+    server:
+      http: :9470
+      socket: /run/podbell/podbell.sock
+    stateDir: /var/lib/podbell
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: podbell
+  labels:
+    app.kubernetes.io/name: podbell
+    app.kubernetes.io/instance: "podbell"
+rules:
+  # podbell asks for one node's pods, but RBAC cannot narrow the permission to a node.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: podbell
+  labels:
+    app.kubernetes.io/name: podbell
+    app.kubernetes.io/instance: "podbell"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: podbell
+subjects:
+  - kind: ServiceAccount
+    namespace: "podbell"
+    name: podbell
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  namespace: "podbell"
+  name: podbell
+  labels:
+    app.kubernetes.io/name: podbell
+    app.kubernetes.io/instance: "podbell"
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: podbell
+      app.kubernetes.io/instance: "podbell"
+  updateStrategy:
+    # No maxSurge: the old agent holds the lock on the state until it exits.
+    rollingUpdate:
+      maxUnavailable: 10%
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: podbell
+        app.kubernetes.io/instance: "podbell"
+      annotations:
+        kubectl.kubernetes.io/default-container: podbell
+        # Of all but `listeners`, which podbell reloads by itself.
+        checksum/config: "fb96e2b3203c3fae1e6279d1c220746c0710990b0d6533e2a7906dbf24ed0cac"
+    spec:
+      serviceAccountName: podbell
+      # Or every Service in the namespace would add variables, PODBELL_* ones too, for hooks to inherit.
+      enableServiceLinks: false
+      securityContext:
+        seccompProfile:
+          type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+      - operator: Exists
+      initContainers:
+        # The kubelet makes a hostPath for root, and fsGroup does not apply to one.
+        - name: chown-state
+          image: "podbell:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [chown, -hR, "65532:65532", /state]
+          securityContext:
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+              add: [CHOWN, DAC_OVERRIDE]
+          resources:
+            limits:
+              memory: 64Mi
+            requests:
+              cpu: 5m
+              memory: 16Mi
+          volumeMounts:
+            - name: state
+              mountPath: /state
+      containers:
+        - name: podbell
+          image: "podbell:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args: [run, --config, /etc/podbell/podbell.yaml]
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            - name: PODBELL_SOCKET
+              value: "/run/podbell/podbell.sock"
+          ports:
+            - name: podbell
+              containerPort: 9470
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: podbell
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: podbell
+            periodSeconds: 5
+            timeoutSeconds: 5
+          # A refused configuration then shows in `kubectl describe pod`.
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+            runAsGroup: 65532
+            runAsNonRoot: true
+            runAsUser: 65532
+          resources:
+            limits:
+              memory: 64Mi
+            requests:
+              cpu: 5m
+              memory: 16Mi
+          volumeMounts:
+            - name: config
+              mountPath: /etc/podbell
+              readOnly: true
+            - name: state
+              mountPath: "/var/lib/podbell"
+            - name: socket
+              mountPath: /run/podbell
+            - name: tmp
+              mountPath: /tmp
+      volumes:
+        - name: config
+          configMap:
+            name: podbell
+            defaultMode: 365 # 0555, so that hooks can run
+        - name: state
+          hostPath:
+            path: "/var/lib/podbell/podbell"
+            type: DirectoryOrCreate
+        - name: socket
+          emptyDir: {}
+        - name: tmp
+          emptyDir: {}
