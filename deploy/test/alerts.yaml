@@ -1,0 +1,46 @@
+rule_files: [../alerts.yaml]
+tests:
+  - name: a lost watch fires, and a short gap does not
+    interval: 1m
+    input_series:
+      - {series: 'podbell_watch_healthy{node="lost"}', values: 1 0x8 1x5}
+      - {series: 'podbell_watch_healthy{node="blip"}', values: 1 0x3 1x10}
+    alert_rule_test:
+      - {alertname: PodbellWatchLost, eval_time: 4m}
+      - alertname: PodbellWatchLost
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {node: lost, severity: warning}
+            exp_annotations:
+              summary: podbell on lost cannot watch pods, so its listeners hear nothing new.
+      - {alertname: PodbellWatchLost, eval_time: 11m}
+
+  - name: only the listener that keeps failing fires
+    interval: 1m
+    input_series:
+      - {series: 'podbell_listener_failing{instance="10.0.0.1:9470",listener="stuck"}', values: 1x15 0x5}
+      - {series: 'podbell_listener_failing{instance="10.0.0.1:9470",listener="flaky"}', values: 1x5 0 1x5 0x8}
+    alert_rule_test:
+      - {alertname: PodbellListenerFailing, eval_time: 9m}
+      - alertname: PodbellListenerFailing
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {instance: "10.0.0.1:9470", listener: stuck, severity: warning}
+            exp_annotations:
+              summary: The listener stuck on 10.0.0.1:9470 keeps failing.
+      - {alertname: PodbellListenerFailing, eval_time: 17m}
+
+  - name: a capped resync fires for an hour
+    interval: 1m
+    input_series:
+      - {series: 'podbell_resync_capped{node="capped"}', values: 0 1x90}
+      - {series: 'podbell_resync_capped{node="complete"}', values: 0x91}
+    alert_rule_test:
+      - {alertname: PodbellResyncCapped, eval_time: 0m}
+      - alertname: PodbellResyncCapped
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {node: capped, severity: warning}
+            exp_annotations:
+              summary: podbell on capped gave up waiting for its startup resync.
+      - {alertname: PodbellResyncCapped, eval_time: 62m}
