@@ -1,0 +1,6 @@
+#!/bin/sh
+# Removes the folder of a pod that is gone. One that is already missing is success.
+set -eu
+
+cd "${SCRATCH:?}"
+rm -rf "./${PODBELL_POD_UID:?}"

@@ -1,0 +1,22 @@
+#!/bin/sh
+# On a resync, removes the folders of pods that podbell never saw.
+set -eu
+
+[ "$PODBELL_RESYNC" = true ] || exit 0
+
+present=$(jq -r '.pods[].uid')
+# podbell's own pod is on the node, so an empty list means a wrong node name.
+if [ -z "$present" ]; then
+  echo "not sweeping: the node has no pods" >&2
+  exit 1
+fi
+
+cd "${SCRATCH:?}"
+for folder in ????????-????-????-????-????????????; do
+  case $folder in *[!0-9a-f-]*) continue ;; esac
+  case $present in *"$folder"*) continue ;; esac
+  # A young folder may belong to a pod that is newer than the list.
+  [ -n "$(find "./$folder" -maxdepth 0 -type d -mmin +60)" ] || continue
+  rm -rf "./$folder"
+  echo "swept $folder"
+done

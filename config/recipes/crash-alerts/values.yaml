@@ -1,0 +1,1 @@
+secrets: [crash-alerts] # with the key `url`

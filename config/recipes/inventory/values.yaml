@@ -1,0 +1,3 @@
+env:
+  - {name: INVENTORY_URL, value: "https://inventory.example/pods"}
+secrets: [inventory] # with the key `token`

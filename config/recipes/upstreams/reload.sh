@@ -1,0 +1,6 @@
+#!/bin/sh
+# Fails until nginx has started, and podbell tries again.
+set -eu
+
+pid=$(cat /nginx/nginx.pid)
+kill -HUP "$pid"
