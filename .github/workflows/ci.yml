@@ -1,0 +1,92 @@
+name: ci
+
+on:
+  push:
+    branches: [main]
+    tags: ["v*"]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v5
+      - name: Install the tools
+        run: |
+          rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
+          rustup default 1.95
+          sudo apt-get update
+          sudo apt-get install --yes --no-install-recommends jq prometheus shellcheck
+          go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+          echo "$(go env GOPATH)/bin" >>"$GITHUB_PATH"
+      - name: Allow the user namespaces that some tests run in
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: cargo fmt --check
+      - run: cargo clippy --locked --all-targets -- --deny warnings
+      - run: git ls-files -z '*.sh' | xargs -0 shellcheck --external-sources
+      - run: make test
+      - run: deploy/check.sh
+
+  e2e:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
+    env:
+      E2E_IMAGE: podbell:e2e
+      E2E_KUBECONFIG: /tmp/kind.kubeconfig
+    steps:
+      - uses: actions/checkout@v5
+      - run: docker build --tag "$E2E_IMAGE" .
+      - run: kind create cluster --config tests/e2e/kind.yaml --kubeconfig "$E2E_KUBECONFIG" --wait 3m
+      - run: kind load docker-image "$E2E_IMAGE"
+      - run: make e2e
+
+  build:
+    if: github.ref_type == 'tag'
+    strategy:
+      matrix:
+        include:
+          - {arch: amd64, runner: ubuntu-24.04}
+          - {arch: arm64, runner: ubuntu-24.04-arm}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 40
+    env:
+      ARCH: ${{ matrix.arch }}
+    steps:
+      - uses: actions/checkout@v5
+      - name: Build the images and the binary
+        run: |
+          version=${GITHUB_REF_NAME#v}
+          docker build --tag "podbell:$version" .
+          docker build --tag "podbell:$version-minimal" --target minimal .
+          # The tag must be the version that the binary reports.
+          test "$(docker run --rm "podbell:$version-minimal" --version)" = "podbell $version"
+          mkdir dist
+          docker save "podbell:$version" "podbell:$version-minimal" | gzip >"dist/podbell-$version-images-$ARCH.tar.gz"
+          docker cp "$(docker create "podbell:$version-minimal"):/usr/local/bin/podbell" .
+          tar -czf "dist/podbell-$version-linux-$ARCH.tar.gz" podbell LICENSE
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.arch }}
+          path: dist
+
+  release:
+    needs: [test, e2e, build]
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/download-artifact@v5
+        with:
+          path: dist
+          merge-multiple: true
+      - run: helm package deploy/helm/podbell --destination dist
+      - run: sha256sum -- * >SHA256SUMS
+        working-directory: dist
+      - run: gh release create "$GITHUB_REF_NAME" --draft --generate-notes dist/*
+        env:
+          GH_TOKEN: ${{ github.token }}

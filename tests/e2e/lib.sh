@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# What the scenarios share. Agents run in the namespace `podbell`, and workloads in `shop`.
+
+field() { kubectl -n "$1" get "$2" -o "jsonpath={$3}"; } # NAMESPACE OBJECT PATH
+uid() { field shop "pod/$1" .metadata.uid; }
+node_ip() { field default "node/$1" '.status.addresses[?(@.type=="InternalIP")].address'; }
+
+agent() { # RELEASE NODE: the name of its pod there
+  kubectl -n podbell get pods -l "app.kubernetes.io/instance=$1" --field-selector "spec.nodeName=$2" \
+    -o 'jsonpath={.items[*].metadata.name}'
+}
+logs() { kubectl -n podbell logs "$(agent "$1" "$2")" -c podbell; } # RELEASE NODE
+fetch() { kubectl get --raw "/api/v1/namespaces/podbell/pods/$(agent "$1" "$2"):$3/proxy$4"; } # RELEASE NODE PORT PATH
+on() { kubectl -n podbell exec "$(agent host "$1")" -c shell -- sh -ec "$2"; } # NODE SCRIPT
+rolled_out() { kubectl -n "$1" rollout status "daemonset/$2" --timeout 180s >/dev/null; } # NAMESPACE NAME
+
+chart() { # RELEASE HELM_ARGUMENT...
+  helm upgrade --install "$1" deploy/helm/podbell -n podbell \
+    --set-string "image.repository=${E2E_IMAGE%:*},image.tag=${E2E_IMAGE##*:}" "${@:2}" >/dev/null
+}
+
+recipe() { # NAME HELM_ARGUMENT...
+  deploy/values.sh "config/recipes/$1" | chart "$1" -f - "${@:2}"
+  rolled_out podbell "podbell-$1"
+}
+
+uninstall() { helm uninstall -n podbell "$@" >/dev/null; }
+
+# overlay FOLDER: prints the path of a kustomization that gives FOLDER the images under test.
+overlay() {
+  local dir
+  dir=$(mktemp -d "$WORK/overlay.XXXXXX")
+  cp -r "$1" "$dir/base"
+  cat >"$dir/kustomization.yaml" <<END
+resources: [base]
+images:
+  - {name: podbell, newName: "${E2E_IMAGE%:*}", newTag: "${E2E_IMAGE##*:}"}
+  - {name: busybox, newName: "${E2E_BUSYBOX_IMAGE%:*}", newTag: "${E2E_BUSYBOX_IMAGE##*:}"}
+END
+  echo "$dir"
+}
+
+# web_pod NAME NODE [JQ_EDIT]: starts a pod that answers with its name on its port `http`.
+web_pod() {
+  jq -n --arg name "$1" --arg node "$2" --arg image "$E2E_BUSYBOX_IMAGE" '{
+    apiVersion: "v1", kind: "Pod", metadata: {name: $name},
+    spec: {nodeName: $node, terminationGracePeriodSeconds: 1, containers: [{
+      name: "main", image: $image, ports: [{name: "http", containerPort: 8000}],
+      command: ["sh", "-c", "cd /tmp; hostname >name; echo jobs 7 >metrics.txt; exec httpd -f -p 8000"]
+    }]}} | '"${3:-.}" | kubectl -n shop create -f - >/dev/null
+}
+
+running() { kubectl -n shop wait --for=condition=Ready --timeout 180s "${@/#/pod/}" >/dev/null; }
+delete() { kubectl -n shop delete pod --timeout 180s "$@" >/dev/null; }

@@ -1,0 +1,52 @@
+# shellcheck shell=bash
+# The clean-up recipe: the sweep, a delete while the agent is down, and deletes during a rollout.
+
+scratch_pod() { # NAME NODE
+  kubectl create --dry-run=client -o json -f config/recipes/cleanup/example/pod.yaml |
+    jq --arg name "$1" --arg node "$2" --arg image "$E2E_BUSYBOX_IMAGE" \
+      '.metadata |= {name: $name, labels} | .spec.nodeName = $node | .spec.containers[0].image = $image' |
+    kubectl -n shop create -f - >/dev/null
+}
+folders() { on "$1" 'ls /scratch'; }
+patch() { kubectl -n podbell patch daemonset podbell-cleanup -p "$1" >/dev/null; }
+
+old=00000000-0000-0000-0000-00000000000a
+young=00000000-0000-0000-0000-00000000000b
+for node in "$NODE1" "$NODE2"; do on "$node" "cd /scratch; rm -rf .open $young"; done
+scratch_pod kept "$NODE1"
+scratch_pod missed "$NODE1"
+for n in 1 2 3; do scratch_pod "one-$n" "$NODE1"; scratch_pod "two-$n" "$NODE2"; done
+running kept missed {one,two}-{1,2,3}
+kept=$(uid kept)
+missed=$(uid missed)
+on "$NODE1" "cd /scratch; mkdir -p $old/private $young; touch $old/private/file
+  chown -R 1234 $old; chmod 1700 $old/private; touch -t 202001010000 $old $kept"
+
+recipe cleanup
+expect "the sweep removes an old folder of another user" lacks "$old" folders "$NODE1"
+expect "it spares a young one, and a running pod's" on "$NODE1" "cd /scratch; rmdir $young; test -f $kept/output"
+
+patch '{"spec": {"template": {"spec": {"nodeSelector": {"stopped": "true"}}}}}'
+eventually "the agent is down" prints "" agent cleanup "$NODE1"
+delete missed
+expect "a pod deleted meanwhile leaves its folder" on "$NODE1" "test -f /scratch/$missed/output"
+patch '{"spec": {"template": {"spec": {"nodeSelector": {"stopped": null}}}}}'
+rolled_out podbell podbell-cleanup
+expect "the agent removes it before it is ready again" lacks "$missed" folders "$NODE1"
+
+# The new pods wait for a file, which holds the rollout at the point where a node has no agent.
+patch '{"spec": {"template": {"spec": {"initContainers": [{
+  "name": "gate", "image": "'"$E2E_BUSYBOX_IMAGE"'", "volumeMounts": [{"name": "scratch", "mountPath": "/scratch"}],
+  "command": ["sh", "-c", "until [ -e /scratch/.open ]; do sleep 0.2; done"]}]}}}}'
+delete --wait=false one-1 two-1
+eventually "a rolling update is under way" shows Init: kubectl -n podbell get pods -l app.kubernetes.io/instance=cleanup
+delete one-2 two-2
+for node in "$NODE1" "$NODE2"; do on "$node" 'touch /scratch/.open'; done
+delete one-3 two-3
+rolled_out podbell podbell-cleanup
+eventually "it loses no delete on $NODE1, and makes no false one" prints "$kept" folders "$NODE1"
+eventually "it loses no delete on $NODE2" prints "" folders "$NODE2"
+
+delete kept
+eventually "a running agent removes a folder too" prints "" folders "$NODE1"
+uninstall cleanup
