@@ -120,6 +120,7 @@ spec:
           image: "podbell:0.1.0"
           imagePullPolicy: IfNotPresent
           args: [run, --config, /etc/podbell/podbell.yaml]
+          workingDir: /etc/podbell
           env:
             - name: NODE_NAME
               valueFrom:

@@ -5,9 +5,9 @@ listeners:
     sticky: true # taking the label off a running pod must not remove its folder
     timeout: 10m
     exec:
-      onDeleted: [/etc/podbell/remove.sh]
+      onDeleted: [./remove.sh]
   # No `match`: the sweep spares the folder of every pod on the node, labelled or not.
   - name: sweep
     timeout: 10m
     exec:
-      command: [/etc/podbell/sweep.sh]
+      command: [./sweep.sh]

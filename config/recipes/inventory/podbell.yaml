@@ -6,5 +6,5 @@ listeners:
       finished: false # a finished pod still shows an IP that another may own by now
     resyncEvery: 1h # puts back what the inventory has lost
     exec:
-      onCreated: [/etc/podbell/register.sh]
-      onDeleted: [/etc/podbell/register.sh]
+      onCreated: [./register.sh]
+      onDeleted: [./register.sh]

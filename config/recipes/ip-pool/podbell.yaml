@@ -5,4 +5,4 @@ listeners:
     rateLimit: {interval: 1s}
     resyncEvery: 5m # reminds a pool that has restarted
     exec:
-      command: [/etc/podbell/resize.sh]
+      command: [./resize.sh]

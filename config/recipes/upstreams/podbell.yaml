@@ -10,4 +10,4 @@ listeners:
     file:
       path: /nginx/web.conf
       templateFile: web.conf.j2
-      onChange: [/etc/podbell/reload.sh]
+      onChange: [./reload.sh]

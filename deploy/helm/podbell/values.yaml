@@ -16,7 +16,8 @@ config:
     - name: events
       log: {}
 
-# Hooks and templates, as name: content. They lie beside podbell.yaml in /etc/podbell, executable.
+# Hooks and templates, as name: content. They are executable, and lie beside podbell.yaml in
+# /etc/podbell, the working directory.
 files: {}
 
 # Names of Secrets in the release's namespace. Each key becomes the file /secrets/NAME/KEY.

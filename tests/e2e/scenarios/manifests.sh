@@ -14,9 +14,9 @@ web_pod first "$NODE1"
 web_pod second "$NODE2"
 uids() { kubectl get pods -A --field-selector "$1" -o 'jsonpath={range .items[*]}{.metadata.uid}{"\n"}{end}'; }
 logged_all() {
-  local log uid
-  log=$(logs podbell "$1") || return
-  for uid in $(uids "spec.nodeName=$1"); do [[ $log == *"$uid"* ]] || return; done
+  local log uids uid
+  log=$(logs podbell "$1") && uids=$(uids "spec.nodeName=$1") && [[ -n $uids ]] || return
+  for uid in $uids; do [[ $log == *"$uid"* ]] || return; done
 }
 for node in "$NODE1" "$NODE2"; do eventually "the agent on $node logs every pod there" logged_all "$node"; done
 for node in "$NODE1" "$NODE2"; do
@@ -31,6 +31,10 @@ expect "it has no capabilities" shows '^CapBnd:\s0+$' inside cat /proc/1/status
 expect "it has a seccomp filter" shows '^Seccomp:\s2$' inside cat /proc/1/status
 expect "its root is read-only" shows '^\S+ / \S+ ro,' inside cat /proc/1/mounts
 eventually "it keeps state on the host" inside grep -q "$(uid first)" "/var/lib/podbell/$NODE1/events.jsonl"
+
+metric_names() { grep -oE '\bpodbell_[a-z_]+' "$@" | sed -E 's/_(bucket|sum|count)$//' | sort -u; }
+expect "it serves exactly the metrics that the manual and the alerts name" \
+  diff <(metric_names -h docs/operations.md deploy/alerts.yaml) <(fetch podbell "$NODE1" 9470 /metrics | grep -v '^#' | metric_names)
 
 kubectl -n podbell get configmap podbell -o json |
   jq '.data["podbell.yaml"] |= sub("listeners:\n"; "listeners:\n- {name: latecomer, log: {}}\n")' |

@@ -3,7 +3,7 @@
 
 kubectl create namespace restricted >/dev/null
 kubectl label namespace restricted pod-security.kubernetes.io/enforce=restricted >/dev/null
-chart restricted -n restricted
+chart restricted -n restricted 2>/dev/null # the warning is expected
 eventually "the default is refused there" shows 'violates PodSecurity.*hostPath' kubectl -n restricted get events
 helm uninstall -n restricted restricted >/dev/null
 

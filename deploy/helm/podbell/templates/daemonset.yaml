@@ -65,6 +65,7 @@ spec:
           image: {{ include "podbell.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [run, --config, /etc/podbell/podbell.yaml]
+          workingDir: /etc/podbell
           env:
             - name: NODE_NAME
               valueFrom:

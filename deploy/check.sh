@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# Checks all of the deployment that needs no cluster. Needs helm, kubectl, promtool, actionlint, jq
+# and shellcheck, on PATH or in $K8S_BIN. Tests $PODBELL, or else a debug build.
+set -euo pipefail
+
+PATH=${K8S_BIN:+$K8S_BIN:}$PATH
+# shellcheck source=tests/e2e/assert.sh
+source "$(dirname "$0")/../tests/e2e/assert.sh"
+for tool in helm kubectl promtool actionlint jq shellcheck; do
+  command -v "$tool" >/dev/null || fail "$tool is neither on PATH nor in K8S_BIN"
+done
+PODBELL=$("$(dirname "$0")/test/binary.sh")
+cd "$(dirname "$0")/.."
+WORK=$(mktemp -d)
+trap 'rm -rf "$WORK"' EXIT
+export KUBECONFIG=/dev/null
+
+render() { helm template podbell deploy/helm/podbell --namespace podbell "$@"; } # HELM_ARGUMENT...
+to_json() { kubectl patch --local -f - --type merge -p '{}' -o json; }
+
+# Prints the path of a folder that holds what these values put into /etc/podbell.
+mounted() { # HELM_ARGUMENT...
+  local dir data name
+  dir=$(mktemp -d "$WORK/mounted.XXXXXX")
+  data=$(render "$@" --show-only templates/configmap.yaml | to_json | jq .data) || return
+  for name in $(jq -r 'keys[]' <<<"$data"); do jq -j --arg name "$name" '.[$name]' <<<"$data" >"$dir/$name"; done
+  chmod +x "$dir"/*
+  echo "$dir"
+}
+
+accepted() { # HELM_ARGUMENT...: by the chart, and then by podbell
+  local dir
+  dir=$(mounted "$@") && "$PODBELL" check --config "$dir/podbell.yaml"
+}
+
+expect "the alert rules pass their tests" promtool test rules deploy/test/alerts.yaml
+expect "the workflow passes actionlint" actionlint .github/workflows/*.yml
+for part in chart recipes docs; do
+  # shellcheck source=/dev/null
+  (source "deploy/test/$part.sh")
+done

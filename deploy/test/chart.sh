@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# The chart, its schema, and the manifests that are rendered from it.
+
+expect "the chart passes helm lint" helm lint --strict deploy/helm/podbell
+expect "podbell accepts the default configuration" accepted
+
+deploy/render.sh "$WORK/kustomize"
+expect "deploy/kustomize is current (if not, run make manifests)" diff -ru deploy/kustomize "$WORK/kustomize"
+
+version=$("$PODBELL" --version | cut -d ' ' -f 2)
+expect "the chart has the binary's version" shows "^appVersion: $version$" cat deploy/helm/podbell/Chart.yaml
+named_tags() { grep -rhoE 'podbell:[0-9]+\.[0-9]+\.[0-9]+' --include='*.md' --include='*.yaml' --exclude-dir=target . | sort -u; }
+expect "so has every image that is named" prints "podbell:$version" named_tags
+
+while read -r setting complaint; do
+  expect "the chart refuses $setting" refuses "$complaint" render --set "$setting"
+done <<'END'
+imgae.tag=1 imgae
+state.hostpath=/data hostpath
+state.hostPath=data hostPath
+config.server.http=127.0.0.1:9470 http
+config.stateDir=null stateDir
+files.podbell\.yaml=x podbell.yaml
+files.a/b=x a/b
+securityContext.runAsUser=null needs securityContext.runAsUser
+END
+
+part() { render "${@:3}" --show-only "templates/$1.yaml" | to_json | jq -cr "$2"; } # TEMPLATE FILTER HELM_ARGUMENT...
+pod() { part daemonset ".spec.template | $1" "${@:2}"; }
+
+before=$(pod .)
+expect "new listeners and hooks roll no pod" prints "$before" pod . --set 'config.listeners[0].name=other,files.hook=x'
+expect "any other configuration does" test "$(pod . --set config.log.level=debug)" != "$before"
+expect "the probes follow the port" prints 9999 pod '.spec.containers[0].ports[0].containerPort' --set config.server.http=:9999
+expect "a large user ID is not rounded" prints 1000680000:65532 pod '.spec.initContainers[0].command[2]' \
+  -f <(echo 'securityContext: {runAsUser: 1000680000}')
+expect "the PodMonitor has its labels, and names the container's port" \
+  prints "main $(pod '.spec.containers[0].ports[0].name')" \
+  part podmonitor '"\(.metadata.labels.release) \(.spec.podMetricsEndpoints[0].port)"' \
+  --set podMonitor.enabled=true,podMonitor.labels.release=main

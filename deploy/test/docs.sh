@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# Every example in the two pages. A YAML example says what it is in its first line.
+
+excerpt() { [[ $(<"$2") == *"$(tail -n +2 "$1")"* ]]; } # EXAMPLE FILE
+
+overlay_builds() {
+  local dir
+  dir=$(mktemp -d "$WORK/overlay.XXXXXX")
+  cp -r deploy "$dir/"
+  echo 'server: {http: ":9470"}' >"$dir/podbell.yaml"
+  cp "$1" "$dir/kustomization.yaml"
+  kubectl kustomize "$dir"
+}
+
+commands_hold() {
+  local path
+  shellcheck --shell bash "$1" || return
+  while read -r path; do ls -d "$path" || return; done < <(grep -oE '\b(deploy|config|tests)/[-./a-z0-9]+' "$1")
+}
+
+links_lead_somewhere() {
+  local path
+  while read -r path; do ls -d "docs/$path" || return; done < <(grep -oP '\]\(\K[^)#:]+(?=[)#])' "$1")
+}
+
+for page in recipes operations; do
+  mkdir "$WORK/$page"
+  awk -v dir="$WORK/$page" '
+    /^```/ {out = out ? "" : dir "/" NR "." substr($0, 4); next}
+    out {print > out}' "docs/$page.md"
+  for example in "$WORK/$page"/*; do
+    name=${example##*/}
+    first=$(head -n 1 "$example")
+    where="docs/$page.md:${name%.*}"
+    case ${name#*.}:$first in
+      sh:*) expect "$where is sound shell, and its paths exist" commands_hold "$example" ;;
+      json:*) expect "$where is what deploy/test/recipes.sh expects" grep -qF -- "$first" deploy/test/recipes.sh ;;
+      "yaml:# values.yaml") expect "$where is accepted as values" accepted -f "$example" ;;
+      "yaml:# kustomization.yaml") expect "$where builds" overlay_builds "$example" ;;
+      "yaml:# config/"*) expect "$where is part of ${first#\# }" excerpt "$example" "${first#\# }" ;;
+      *) fail "$where is an example of a kind that nothing checks" ;;
+    esac
+  done
+  expect "the links of docs/$page.md lead somewhere" links_lead_somewhere "docs/$page.md"
+done
+
+documented() { grep -qF -- "\`$1" docs/operations.md; }
+for key in $(jq -r '.properties | keys[] | select(. != "global")' deploy/helm/podbell/values.schema.json); do
+  documented "$key" || fail "docs/operations.md leaves out the value $key"
+done
+say "ok: docs/operations.md has every value of the chart"
+
+# The first column of the tables under "Logs", as the source spells it.
+# shellcheck disable=SC2016 # backticks of Markdown
+messages=$(sed -n '/^## Logs/,/^## Metrics/p' docs/operations.md | grep '^| `' | cut -d '|' -f 2 | grep -oP '`\K[^`]+(?=`[, ])' |
+  sed -E 's/^(startup|requested) resync/{what}/; s/^pod (created|deleted)$/pod {kind}/')
+while read -r message; do
+  grep -rqF -- "\"$message" src || fail "docs/operations.md has a log line that src does not: $message"
+done <<<"$messages"
+say "ok: the $(wc -l <<<"$messages") log lines of docs/operations.md are in the source"

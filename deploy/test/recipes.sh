@@ -1,0 +1,102 @@
+# shellcheck shell=bash
+# The recipes as the chart mounts them, on pods that a cluster would not readily give.
+
+declare -A folder
+for config in config/recipes/*/podbell.yaml; do
+  source=${config%/*} name=$(basename "${config%/*}")
+  deploy/values.sh "$source" >"$WORK/$name.yaml"
+  expect "the recipe $name is accepted" accepted -f "$WORK/$name.yaml"
+  folder[$name]=$(mounted -f "$WORK/$name.yaml")
+  expect "its files reach the pod unchanged" diff -r -x podbell.yaml -x values.yaml -x example "$source" "${folder[$name]}"
+done
+expect "the recipe wait builds" kubectl kustomize config/recipes/wait
+
+# pods JQ: prints the path of a list of pods; in JQ, pod(N) is the running pod shop/web-N.
+pods() {
+  local file
+  file=$(mktemp "$WORK/pods.XXXXXX")
+  jq -n 'def pod(n): {
+    metadata: {namespace: "shop", name: "web-\(n)", uid: "00000000-0000-0000-0000-00000000000\(n)"},
+    spec: {nodeName: "worker-1", containers: [{name: "main", ports: [{name: "http", containerPort: 8000}]}]},
+    status: {phase: "Running", podIPs: [{ip: "10.244.1.7"}], conditions: [{type: "Ready", status: "True"}]}
+  }; {kind: "List", items: ['"$1"']}' >"$file"
+  echo "$file"
+}
+
+# preview RECIPE ARGUMENT...: with the recipe's mounts below $WORK.
+preview() (
+  cd "${folder[$1]}" &&
+    sed -i -E "s#([ (])/(targets|nginx|secrets)/#\1$WORK/\2/#" ./* &&
+    "$PODBELL" preview --config podbell.yaml "${@:2}" 2>&1
+)
+mkdir -p "$WORK"/{targets,secrets/inventory,bin}
+
+export SCRATCH=$WORK/scratch
+id=00000000-0000-0000-0000-00000000000
+mkdir -p "$SCRATCH"/{"$id"{1,2,3,4},lost+found,not-a-ui-dbut-same-shap-eeeeeeeeeeee} "$WORK/outside"
+touch "$WORK/outside/precious"
+ln -s "$WORK/outside" "$SCRATCH/${id}5"
+ln -s "$WORK/outside" "$SCRATCH/${id}3/link"
+touch -h -t 202001010000 "$SCRATCH"/*
+touch "$SCRATCH/${id}4"
+before=$(ls "$SCRATCH")
+expect "the sweep refuses an empty node" refuses "not sweeping" preview cleanup --execute --pods "$(pods empty)"
+expect "and removes nothing" prints "$before" ls "$SCRATCH"
+labelled=$(pods '(pod(1) | .metadata.labels.scratch = "true"), pod(2)')
+expect "the clean-up runs" preview cleanup --execute --pods "$labelled" --pods "$(pods 'pod(1), pod(2)')"
+expect "it takes only the old folder of no pod" prints "$(grep -v "${id}3" <<<"$before")" ls "$SCRATCH"
+expect "and follows no link" test -f "$WORK/outside/precious"
+SCRATCH=$WORK/unmounted expect "without its mount, no delete is confirmed" \
+  refuses "FAILED.*remove.sh" preview cleanup --execute --pods "$labelled" --pods "$(pods 'pod(2)')"
+
+annotated='def scraped(a): .metadata.annotations = {"prometheus.io/scrape": "true"} + a;
+  (pod(1) | scraped({"prometheus.io/port": "http"}) | .status.podIPs[0].ip = "fd00::1"),
+  (pod(2) | scraped({"prometheus.io/port": "9100", "prometheus.io/path": "/\"}]\n{{ 1 }}"})),
+  (pod(3) | scraped({"prometheus.io/port": "9100"}) | .status.phase = "Succeeded"),
+  (pod(4) | scraped({"prometheus.io/port": "99999"})), (pod(5) | scraped({}))'
+expect "the scrape targets are written" preview scrape-targets --execute --pods "$(pods "$annotated")"
+expect "with IPv6 in brackets, a pod's text as text, and no finished or portless pod" \
+  prints '[["[fd00::1]:8000","/metrics"],["10.244.1.7:9100","/\"}]\n{{ 1 }}"]]' \
+  jq -c 'map([.targets[], .labels.__metrics_path__])' "$WORK/targets/pods.json"
+expect "Prometheus accepts its configuration" promtool check config "${folder[scrape-targets]}/prometheus.yml"
+
+strangers='pod(1), pod(2) | .metadata.labels.app = "web"
+  | if .metadata.name == "web-1" then .metadata.namespace = "other" else .metadata.deletionTimestamp = "2026-01-01T00:00:00Z" end'
+expect "neither another tenant's pod nor a terminating one is an upstream" \
+  shows "server 127.0.0.1:1 down" preview upstreams --pods "$(pods "$strangers")"
+
+crashed='pod(0) | .status.containerStatuses = [{name: "main", restartCount: 3}]'
+message='{"text": "shop/web-0 on worker-1: main has restarted 3 times"}'
+messages() { local out; out=$(preview crash-alerts "$@") || return; sed -n 's/^[ |]*\({"text".*\)/\1/p' <<<"$out"; }
+expect "a crash sends one message, and its delete none" \
+  prints "$message" messages --pods "$(pods 'pod(0)')" --pods "$(pods "$crashed")" --pods "$(pods empty)"
+expect "a resync tells of a pod that still crashes" prints "$message" messages --pods "$(pods "$crashed | .status.conditions = []")"
+expect "but not of one that has recovered" prints "" messages --pods "$(pods "$crashed")"
+
+# The scenarios use a real server. This curl keeps the body, and answers as it is told.
+cat >"$WORK/bin/curl" <<END
+#!/bin/sh
+while [ \$# -gt 0 ]; do [ "\$1" != --data-raw ] || echo "\$2" >"$WORK/body"; shift; done
+printf %s "\${STATUS:-}"
+END
+chmod +x "$WORK/bin/curl"
+PATH=$WORK/bin:$PATH
+sent() { jq -e --argjson wanted "$1" '., . == $wanted' "$WORK/body"; }
+
+export INVENTORY_URL=unused
+echo token >"$WORK/secrets/inventory/token"
+life=(--execute --pods "$(pods 'pod(0) | .metadata.labels.register = "true"')" --pods "$(pods empty)")
+STATUS=204 expect "the inventory's 2xx confirms" preview inventory "${life[@]}"
+expect "it gets the record" sent '{"node": "worker-1", "namespace": "shop", "name": "web-0", "ips": ["10.244.1.7"]}'
+STATUS=404 expect "its 404 confirms only the delete" refuses "failed deliveries: 1" preview inventory "${life[@]}"
+STATUS=500 expect "its 500 confirms nothing" refuses "failed deliveries: 2" preview inventory "${life[@]}"
+
+export POOL_URL=unused POOL_BATCH=16 POOL_SPARE=0.5 POOL_MAX=250
+orders() { # DEMAND BODY
+  preview ip-pool --execute --pods "$(pods "(range($1) | pod(.) | .status = {phase: \"Pending\"}),
+    (pod(900) | .spec.hostNetwork = true), (pod(901) | .status.phase = \"Failed\")")" && sent "$2"
+}
+expect "the pool keeps a batch for no pod" orders 0 '{"node": "worker-1", "demand": 0, "target": 16}'
+expect "and for half a batch" orders 8 '{"node": "worker-1", "demand": 8, "target": 16}'
+expect "it grows past that" orders 9 '{"node": "worker-1", "demand": 9, "target": 32}'
+expect "up to its limit" orders 249 '{"node": "worker-1", "demand": 249, "target": 250}'
