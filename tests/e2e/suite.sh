@@ -34,7 +34,8 @@ finish() {
   # Roles belong to no namespace, so they would outlive the ones below.
   kubectl get clusterrolebindings -o json | jq -r --args '.items[]
     | select(any(.subjects[]?; .namespace | IN($ARGS.positional[])))
-    | "clusterrolebinding/\(.metadata.name) clusterrole/\(.roleRef.name)"' "${NAMESPACES[@]}" |
+    | .metadata.name | select(test("^(podbell|storage-agent)"))
+    | "clusterrolebinding/\(.) clusterrole/\(.)"' "${NAMESPACES[@]}" |
     xargs -r kubectl delete >/dev/null
   kubectl delete namespace --ignore-not-found --timeout 120s "${NAMESPACES[@]}" >/dev/null
   rm -rf "$WORK"
