@@ -25,9 +25,7 @@ jobs:
           echo "$(go env GOPATH)/bin" >>"$GITHUB_PATH"
       - name: Allow the user namespaces that some tests run in
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: cargo fmt --check
-      - run: cargo clippy --locked --all-targets -- --deny warnings
-      - run: git ls-files -z '*.sh' | xargs -0 shellcheck --external-sources
+      - run: make lint
       - run: make test
       - run: deploy/check.sh
 
