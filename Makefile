@@ -26,8 +26,10 @@ manifests:
 e2e:
 	tests/e2e/run.sh
 
-# ONLY names the parts to run, such as ONLY=peers. The harness itself needs no optimising.
+# It measures the static binary, as the Dockerfile builds it. ONLY names parts, such as ONLY=peers.
+bench: HOST = $(shell rustc --print host-tuple)
 bench:
-	cargo build --locked --release
+	RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target $(HOST)
 	cargo build --locked --profile peers --example reflector
-	cargo bench --locked --profile test --bench peers -- $(ONLY)
+	PODBELL_BINARY=$(abspath $(TARGET))/$(HOST)/release/podbell \
+		cargo bench --locked --profile test --bench peers -- $(ONLY)

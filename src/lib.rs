@@ -41,6 +41,7 @@ mod server;
 mod store;
 mod text;
 mod track;
+mod transport;
 mod yaml;
 
 pub use agent::{Agent, Error};

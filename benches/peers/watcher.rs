@@ -48,7 +48,7 @@ fn built(path: &str) -> PathBuf {
 }
 
 fn release() -> Command {
-    isolated(built("release/podbell").to_str().unwrap())
+    isolated(&std::env::var("PODBELL_BINARY").expect("run this through `make bench`"))
 }
 
 /// The release binary, ready, for the parts that have no peer.

@@ -1,32 +1,19 @@
 //! Credentials, and a client that notices a dead connection.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
 
 use http::{HeaderValue, Request, header::AUTHORIZATION};
-use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
-use hyper_util::{
-    client::legacy::{Client as HttpClient, connect::HttpConnector},
-    rt::{TokioExecutor, TokioTimer},
-};
 use kube::{
     Client, Config,
-    client::{AuthError, Body, ClientBuilder, ConfigExt},
+    client::{AuthError, Body, ConfigExt},
     config::{Kubeconfig, KubeconfigError},
 };
-use tower::{BoxError, ServiceBuilder, util::MapRequestLayer};
+use tower::{BoxError, ServiceBuilder};
 
-use crate::text;
-
-/// With `PING_TIMEOUT` and one first pause, a dead connection is replaced within 30 s.
-const PING_EVERY: Duration = Duration::from_secs(15);
-const PING_TIMEOUT: Duration = Duration::from_secs(10);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Bounds how much of a response waits in memory; hyper's default is 2 MiB for each.
-const STREAM_WINDOW: u32 = 512 * 1024;
-pub(crate) const USER_AGENT: &str = concat!("podbell/", env!("CARGO_PKG_VERSION"));
+use crate::{
+    text,
+    transport::{self, USER_AGENT},
+};
 
 /// No client could be made. The text holds no secret.
 #[derive(Debug, thiserror::Error)]
@@ -71,9 +58,6 @@ pub(crate) fn describe(error: &kube::Error) -> String {
             Some(auth) => describe_auth(auth),
             None => text::causes(inner.as_ref()),
         },
-        kube::Error::ProxyProtocolUnsupported { .. } => {
-            "the proxy's scheme is not http, https or socks5".into()
-        }
         _ => text::causes(error),
     }
 }
@@ -97,37 +81,17 @@ fn describe_kubeconfig(error: &KubeconfigError) -> String {
     }
 }
 
+/// kube's layers, less its retries, which can hold one call for minutes.
 fn build(mut config: Config) -> Result<Client, kube::Error> {
-    // kube's retries can hold one call for minutes.
-    config.default_retry = false;
     config.headers.push((http::header::USER_AGENT, HeaderValue::from_static(USER_AGENT)));
     let token_file = config.auth_info.token_file.take().filter(|_| config.auth_info.token.is_none());
-    let token = MapRequestLayer::new(token_from(token_file.map(PathBuf::from))?);
-    if config.proxy_url.is_some() {
-        // kube's own stack knows every kind of proxy, but speaks only HTTP/1.1.
-        return Ok(ClientBuilder::try_from(config)?.with_layer(&token).build());
-    }
-
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    let mut tls =
-        HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
-    if let Some(name) = config.tls_server_name.clone() {
-        let name = name.try_into().map_err(|error| kube::Error::Service(Box::new(error)))?;
-        tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
-    }
-    let http: HttpClient<_, Body> = HttpClient::builder(TokioExecutor::new())
-        .timer(TokioTimer::new())
-        .http2_keep_alive_interval(PING_EVERY)
-        .http2_keep_alive_timeout(PING_TIMEOUT)
-        .http2_keep_alive_while_idle(true)
-        .http2_initial_stream_window_size(STREAM_WINDOW)
-        .build(tls.enable_all_versions().wrap_connector(tcp));
+    let name = config.tls_server_name.clone().map(TryInto::try_into).transpose();
+    let name = name.map_err(|error| kube::Error::Service(Box::new(error)))?;
+    let http = transport::for_api_server(config.rustls_client_config()?, name, config.proxy_url.as_ref())
+        .map_err(kube::Error::Service)?;
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .layer(token)
+        .map_request(token_from(token_file.map(PathBuf::from))?)
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)

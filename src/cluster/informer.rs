@@ -31,6 +31,8 @@ const WATCH_AT_LEAST: Duration = Duration::from_secs(300);
 const SOUND_AFTER: Duration = Duration::from_secs(10);
 /// When a safety list fails, the watch goes on for this long before the next try.
 const RELIST_AGAIN: Duration = Duration::from_secs(60);
+/// How much is kept of the buffer that joins an event from several frames.
+const USUAL_EVENT: usize = 32 * 1024;
 
 pub(crate) struct Informer {
     node: String,
@@ -176,7 +178,9 @@ impl Informer {
                     self.apply(&bytes[start..end], at)?;
                 } else {
                     partial.extend_from_slice(&bytes[start..end]);
-                    self.apply(&std::mem::take(&mut partial), at)?;
+                    self.apply(&partial, at)?;
+                    partial.clear();
+                    partial.shrink_to(USUAL_EVENT);
                 }
                 start = end + 1;
             }

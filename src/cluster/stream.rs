@@ -67,7 +67,9 @@ struct Envelope<'a, T> {
 }
 
 pub(crate) fn line(bytes: &[u8]) -> Result<Line, String> {
-    if let Ok(Envelope::<WirePod> { r#type, object }) = serde_json::from_slice(bytes) {
+    // Checked once, which is cheaper than for each key and value.
+    let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+    if let Ok(Envelope::<WirePod> { r#type, object }) = serde_json::from_str(&text) {
         match r#type {
             "ADDED" | "MODIFIED" => return item(object).map(Line::Updated),
             "DELETED" => return item(object).map(Line::Deleted),
@@ -75,7 +77,7 @@ pub(crate) fn line(bytes: &[u8]) -> Result<Line, String> {
         }
     }
     let Envelope::<&RawValue> { r#type, object } =
-        serde_json::from_slice(bytes).map_err(|error| describe(&error))?;
+        serde_json::from_str(&text).map_err(|error| describe(&error))?;
     match r#type {
         "ADDED" | "MODIFIED" => pod(object.get()).map(Line::Updated),
         "DELETED" => pod(object.get()).map(Line::Deleted),

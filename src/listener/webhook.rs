@@ -9,14 +9,8 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Method, Request, Uri, header};
-use http_body_util::{BodyExt, Full, Limited};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::{TokioExecutor, TokioTimer},
-};
+use http_body_util::{BodyExt, Limited};
 use rustls::{
     ClientConfig, RootCertStore,
     pki_types::{CertificateDer, pem::PemObject},
@@ -25,15 +19,16 @@ use tokio::time::Instant;
 use tracing::info;
 
 use super::{Failure, Listener, ListenerError, Template};
-use crate::{backoff, blocking, cluster::client::USER_AGENT, duration, event::Notification, text};
+use crate::{
+    backoff, blocking, duration,
+    event::Notification,
+    text,
+    transport::{self, Body, Client, USER_AGENT},
+};
 
 /// Reading a short answer to its end lets the connection be used again; nothing depends on it.
 const DRAIN_TIME: Duration = Duration::from_millis(100);
 const DRAIN_BYTES: usize = 64 * 1024;
-/// Below the 5 s after which the most impatient servers close an idle connection.
-const IDLE: Duration = Duration::from_secs(4);
-
-type HttpClient = Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Settings {
@@ -64,7 +59,7 @@ enum Trust {
 
 pub(super) struct Webhook {
     settings: Arc<Settings>,
-    client: Option<(Trust, HttpClient)>,
+    client: Option<(Trust, Client)>,
 }
 
 pub(crate) fn url(text: &str) -> Result<Uri, String> {
@@ -131,8 +126,8 @@ impl Settings {
         })
     }
 
-    fn request(&self, body: Vec<u8>) -> Result<(Request<Full<Bytes>>, Trust), String> {
-        let mut request = Request::new(Full::from(body));
+    fn request(&self, body: Vec<u8>) -> Result<(Request<Body>, Trust), String> {
+        let mut request = Request::new(Body::from(body));
         *request.method_mut() = self.method.clone();
         *request.uri_mut() = self.url.get(url)?;
         let headers = request.headers_mut();
@@ -177,7 +172,7 @@ fn read(path: &Path) -> Result<Vec<u8>, String> {
     })
 }
 
-fn client(trust: &Trust) -> Result<HttpClient, String> {
+fn client(trust: &Trust) -> Result<Client, String> {
     let mut roots = RootCertStore::empty();
     let (certificates, if_none) = match trust {
         Trust::Nobody => (Vec::new(), None),
@@ -196,15 +191,7 @@ fn client(trust: &Trust) -> Result<HttpClient, String> {
     }
     #[allow(deprecated, reason = "kube brings ring, and a second provider in one build panics")]
     let tls = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    let connector =
-        HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(tcp);
-    Ok(Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(IDLE)
-        .build(connector))
+    Ok(transport::for_webhook(tls))
 }
 
 impl Webhook {
@@ -212,7 +199,7 @@ impl Webhook {
         Self { settings, client: None }
     }
 
-    async fn client(&mut self, trust: Trust) -> Result<&HttpClient, String> {
+    async fn client(&mut self, trust: Trust) -> Result<&Client, String> {
         let built = match self.client.take().filter(|(built_for, _)| *built_for == trust) {
             Some(built) => built,
             None => blocking(move || client(&trust).map(|client| (trust, client))).await?,

@@ -96,34 +96,46 @@ fn a_finished_pod_leaves_an_unfinished_view_and_a_terminating_one_stays() {
     assert_eq!(agent.wait_events(4)[3..], ["deleted removed leaving"]);
 }
 
-/// The three ways to hang run side by side, because each takes 25 s to notice. podbell's own limit
-/// on each shows in its log; the test's patience is far below the 295 s of a stock client.
+/// The ways to hang run side by side, because each takes 25 s to notice. The test's patience is far
+/// below the 295 s of a stock client.
 #[test]
 fn a_connection_that_hangs_open_is_replaced() {
-    let (direct, tunnel, calls) =
-        (Proxy::to(Cluster::shared()), Proxy::tunnel_to(Cluster::shared()), AtomicUsize::new(0));
-    let front = Server::start(move |request, out| match calls.fetch_add(1, SeqCst) {
-        0 => out.write_all(b"HTTP/1.1 200 OK\r\n\r\n{\"items\": [").and_then(|()| hang()),
-        _ => forward(Cluster::shared(), request, out, |line| line),
+    let cluster = Cluster::shared();
+    let proxies = [Proxy::to(cluster), Proxy::tunnel_to(cluster), Proxy::socks_to(cluster)];
+    let proxied = |scheme: &str, proxy: &Proxy| {
+        let through =
+            json!({"server": cluster.url(), "proxy-url": format!("{scheme}127.0.0.1:{}", proxy.port)});
+        Node {
+            kubeconfig: cluster.custom_kubeconfig(through, json!({"token": ADMIN}), "default"),
+            ..Node::new()
+        }
+    };
+    // These speak only HTTP/1.1, and hang in the list or in the watch.
+    let fronts = [0, 1].map(|hanging| {
+        let calls = AtomicUsize::new(0);
+        Server::start(move |request, out| match calls.fetch_add(1, SeqCst) {
+            call if call == hanging => out.write_all(b"HTTP/1.1 200 OK\r\n\r\n{").and_then(|()| hang()),
+            _ => forward(cluster, request, out, |line| line),
+        })
     });
-    let (http2, mut http1, listing) =
-        (Node::new().via(&direct.url()), Node::new(), Node::new().via(&front.url));
-    let through_tunnel =
-        json!({"server": http1.cluster.url(), "proxy-url": format!("http://127.0.0.1:{}", tunnel.port)});
-    http1.kubeconfig = http1.cluster.custom_kubeconfig(through_tunnel, json!({"token": ADMIN}), "default");
-    let agents = [http2.start(LOG), http1.start(LOG), listing.spawn(LOG)];
-    front.wait(1);
-    direct.freeze();
-    tunnel.freeze();
-    [&http2, &http1, &listing].iter().for_each(|node| _ = node.create("a"));
-    let expected =
-        [("added", "went silent"), ("added", "no answer for 25s"), ("resync", "no answer for 25s")];
-    for (agent, (reason, cause)) in agents.iter().zip(expected) {
+    let cases = [
+        (Node::new().via(&fronts[0].url), "resync", "no answer for 25s"),
+        (Node::new().via(&fronts[1].url), "added", "no answer for 25s"),
+        (Node::new().via(&proxies[0].url()), "added", "went silent"),
+        (proxied("http://user:p%40ss@", &proxies[1]), "added", "went silent"),
+        (proxied("socks5://", &proxies[2]), "added", "went silent"),
+    ];
+    let agents = cases.each_ref().map(|(node, ..)| node.spawn(LOG));
+    fronts[0].wait(1);
+    agents[1..].iter().for_each(Agent::wait_ready);
+    proxies.iter().for_each(Proxy::freeze);
+    cases.iter().for_each(|(node, ..)| _ = node.create("a"));
+    for (agent, (_, reason, cause)) in agents.iter().zip(&cases) {
         assert_eq!(agent.wait_events(1), [format!("created {reason} a")]);
         let lost = agent.wait_log("lost the API server");
         assert!(lost["cause"].as_str().unwrap().contains(cause), "{lost}");
     }
-    assert!(direct.connections() == 2 && tunnel.connections() >= 2);
+    assert!(proxies.iter().all(|proxy| proxy.connections() == 2));
 }
 
 #[test]

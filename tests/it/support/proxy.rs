@@ -26,15 +26,32 @@ struct State {
 
 impl Proxy {
     pub fn to(cluster: &Cluster) -> Self {
-        Self::start(cluster.port, false)
+        Self::start(cluster.port, |_| {})
     }
 
-    /// One that expects an HTTP `CONNECT` first.
+    /// One that expects an HTTP `CONNECT` first, from `user` with the password `p@ss`.
     pub fn tunnel_to(cluster: &Cluster) -> Self {
-        Self::start(cluster.port, true)
+        Self::start(cluster.port, |client| {
+            let head = super::server::read_head(client).unwrap();
+            assert!(
+                head[0].starts_with("CONNECT ")
+                    && head.iter().any(|line| line.ends_with("Basic dXNlcjpwQHNz"))
+            );
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+        })
     }
 
-    fn start(upstream: u16, tunnel: bool) -> Self {
+    /// One that expects SOCKS5 first, with no password and an IPv4 address.
+    pub fn socks_to(cluster: &Cluster) -> Self {
+        Self::start(cluster.port, |client| {
+            for (asked, answer) in [(3, &[5, 0][..]), (10, &[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])] {
+                client.read_exact(&mut vec![0; asked]).unwrap();
+                client.write_all(answer).unwrap();
+            }
+        })
+    }
+
+    fn start(upstream: u16, greet: fn(&mut TcpStream)) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let proxy = Self { port: listener.local_addr().unwrap().port(), state: Arc::default() };
         let shared = proxy.state.clone();
@@ -45,10 +62,7 @@ impl Proxy {
                 else {
                     continue;
                 };
-                if tunnel {
-                    assert!(super::server::read_head(&mut client).unwrap()[0].starts_with("CONNECT "));
-                    client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
-                }
+                greet(&mut client);
                 let frozen = Arc::new(AtomicBool::new(false));
                 for (from, to) in [(&client, &server), (&server, &client)] {
                     to.set_nodelay(true).unwrap();
