@@ -29,6 +29,8 @@ pub(crate) struct Hub {
 #[derive(Default)]
 struct Inner {
     cache: Cache,
+    /// The records from state files, until the first list, so that equal ones are held once.
+    restored: Cache,
     feeds: Vec<Weak<Feed>>,
 }
 
@@ -65,12 +67,24 @@ impl Hub {
         let mut inner = self.inner.lock();
         let changes = inner.cache.replace(list, Reason::Missed);
         inner.book(&changes);
+        inner.restored = Cache::default();
         self.listed.send_replace(true);
         changes.len()
     }
 
+    /// Swaps in an equal record that is held already.
     pub(crate) fn share(&self, seen: Seen) -> Seen {
-        self.inner.lock().cache.share(seen)
+        let inner = self.inner.lock();
+        inner.cache.share(inner.restored.share(seen))
+    }
+
+    /// The same for a record from a state file; each listener's file has its own copy.
+    pub(crate) fn share_restored(&self, pod: &mut Arc<Pod>) {
+        let seen = self.share(Seen { key: Key::of(pod), pod: Some(pod.clone()) });
+        *pod = seen.pod.clone().unwrap_or_else(|| pod.clone());
+        if !self.is_listed() {
+            self.inner.lock().restored.update(seen);
+        }
     }
 
     /// Starts or restarts a feed with a replay of `view`. Only once listed: an empty cache would
@@ -175,5 +189,20 @@ impl Feed {
         {
             debug!(listener, pod = pod.title(), uid = pod.uid, excluded_by, "pod does not match");
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_records_from_state_files_and_the_list_are_held_once() {
+        let (hub, record) = (Hub::default(), || Pod { uid: "a".into(), ..Pod::default() });
+        let mut restored = [record(), record()].map(Arc::new);
+        restored.iter_mut().for_each(|pod| hub.share_restored(pod));
+        hub.replace(vec![hub.share(record().into())]);
+        assert!(restored.iter().all(|pod| Arc::ptr_eq(pod, &hub.pods(&Match::default())[0])));
+        assert_eq!(Arc::strong_count(&restored[0]), 3);
     }
 }

@@ -84,14 +84,15 @@ pub fn many_listeners(score: &mut Score) {
     let cluster = Cluster::start();
     let node = Node::on(&cluster);
     println!(
-        "\n## 64 listeners\n\n| Pods | Peak memory (MiB) | CPU per create or delete (µs) |\n|---|---|---|"
+        "\n## 64 listeners\n\n| Pods | CPU per create or delete (µs) | Peak memory (MiB) | After a restart (MiB) |\n|---|---|---|---|"
     );
     let listeners: String =
         (0..64).map(|n| format!("- {{name: l{n}, rateLimit: {{interval: 0s}}, log: }}\n")).collect();
     let [small, large] = [0..110, 110..1100].map(|numbers| {
         let size = numbers.end;
         pods::fill(&node, numbers);
-        let agent = agent(&node, &format!("stateDir: state-{size}\nlisteners:\n{listeners}"));
+        let start = || agent(&node, &format!("stateDir: state-{size}\nlisteners:\n{listeners}"));
+        let agent = start();
         let cost = cost(&agent);
         let settle = |pods: usize| {
             until("the listeners", || {
@@ -112,7 +113,10 @@ pub fn many_listeners(score: &mut Score) {
         }
         settle(size);
         let cpu = (cost.cpu_micros() - before) / (2 * PAIRS) as f64;
-        println!("| {size} | {:.1} | {cpu:.0} |", cost.peak_mib());
+        let peak = cost.peak_mib();
+        drop(agent);
+        let restarted = start();
+        println!("| {size} | {cpu:.0} | {peak:.1} | {:.1} |", self::cost(&restarted).peak_mib());
         cpu
     });
     println!();

@@ -157,7 +157,10 @@ impl Roster {
 
     async fn read_state(&self, name: &str) -> Result<Option<(Journal, Rows)>, String> {
         let (Some(store), name) = (self.store.clone(), name.to_owned()) else { return Ok(None) };
-        blocking(move || store.journal(&name).map(Some).map_err(|error| error.to_string())).await
+        let (journal, mut rows) =
+            blocking(move || store.journal(&name)).await.map_err(|error| error.to_string())?;
+        rows.iter_mut().for_each(|(_, pod)| self.shared.hub.share_restored(pod));
+        Ok(Some((journal, rows)))
     }
 
     fn enrol(&mut self, name: &str, state: Option<(Journal, Rows)>) -> (Arc<Handle>, Saver) {

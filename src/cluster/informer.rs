@@ -73,9 +73,12 @@ impl Informer {
             match &mut position {
                 Some(at) if Instant::now() < at.relist_at => {
                     let started = Instant::now();
+                    let after_outage = self.outage.is_on();
                     let outcome = self.watch(at).await;
                     self.metrics.watch_restarted(outcome.as_ref().map_or_else(Fault::label, |()| "renewed"));
-                    if outcome.is_ok() || started.elapsed() >= SOUND_AFTER {
+                    // The outage's pauses have spread the fleet already, so its list need not wait again.
+                    let just_back = after_outage && matches!(outcome, Err(Fault::Refused { code: 410, .. }));
+                    if outcome.is_ok() || just_back || started.elapsed() >= SOUND_AFTER {
                         self.backoff = Backoff::default();
                     }
                     if let Err(fault) = outcome {
