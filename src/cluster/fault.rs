@@ -90,10 +90,6 @@ impl Outage {
         format!("{headline} ({cause}); {remedy}")
     }
 
-    pub(super) fn is_on(&self) -> bool {
-        self.since.is_some()
-    }
-
     pub(super) fn over(&mut self) {
         if let Self { since: Some(since), attempts, .. } = std::mem::take(self) {
             info!(after = duration::show(since.elapsed()), attempts, "the API server is back");

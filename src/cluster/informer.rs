@@ -29,6 +29,8 @@ const WATCH_WITHOUT_PINGS: Duration = Duration::from_secs(20);
 const WATCH_AT_LEAST: Duration = Duration::from_secs(300);
 /// A watch that lasted this long was sound, so its end starts the backoff afresh.
 const SOUND_AFTER: Duration = Duration::from_secs(10);
+/// A restart of the API server expires every watch at once, and a list is the costly request.
+const RELIST_SPREAD: Duration = Duration::from_secs(10);
 /// When a safety list fails, the watch goes on for this long before the next try.
 const RELIST_AGAIN: Duration = Duration::from_secs(60);
 /// How much is kept of the buffer that joins an event from several frames.
@@ -73,12 +75,9 @@ impl Informer {
             match &mut position {
                 Some(at) if Instant::now() < at.relist_at => {
                     let started = Instant::now();
-                    let after_outage = self.outage.is_on();
                     let outcome = self.watch(at).await;
                     self.metrics.watch_restarted(outcome.as_ref().map_or_else(Fault::label, |()| "renewed"));
-                    // The outage's pauses have spread the fleet already, so its list need not wait again.
-                    let just_back = after_outage && matches!(outcome, Err(Fault::Refused { code: 410, .. }));
-                    if outcome.is_ok() || just_back || started.elapsed() >= SOUND_AFTER {
+                    if outcome.is_ok() || started.elapsed() >= SOUND_AFTER {
                         self.backoff = Backoff::default();
                     }
                     if let Err(fault) = outcome {
@@ -102,7 +101,10 @@ impl Informer {
     /// Even a routine end waits a little, because a restart sends the whole fleet here at once.
     async fn pause(&mut self, verb: &str, fault: &Fault) {
         self.metrics.watch_healthy.set(0);
-        let mut pause = self.backoff.pause();
+        let mut pause = match fault {
+            Fault::Refused { code: 410, .. } => backoff::between(Duration::ZERO, RELIST_SPREAD),
+            _ => self.backoff.pause(),
+        };
         if let Fault::Refused { retry_after: Some(asked), .. } = fault {
             pause = pause.max(backoff::between(*asked, asked.mul_f64(1.25)));
         }

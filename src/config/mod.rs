@@ -11,6 +11,8 @@ use std::{
     time::Duration,
 };
 
+use schemars::{Schema, generate::SchemaSettings, transform::RecursiveTransform};
+
 pub(crate) use listener::{Configured, Spec};
 pub(crate) use sources::Sources;
 
@@ -79,7 +81,9 @@ impl Config {
     }
 
     pub(crate) fn schema() -> String {
-        let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+        // The derive offers null as a default, which `match` refuses.
+        let no_defaults = RecursiveTransform(|schema: &mut Schema| drop(schema.remove("default")));
+        let generator = SchemaSettings::draft07().with_transform(no_defaults).into_generator();
         format!("{:#}\n", generator.into_root_schema_for::<keys::Root>().as_value())
     }
 

@@ -54,7 +54,8 @@ securityContext:
   capabilities:
     drop: [ALL]
 
-# Hooks run in the same container, and count against the limit.
+# The request covers podbell with 1,100 pods, and the limit its worst measured case with room to
+# spare (docs/performance.md). Hooks run in the same container, and count against the limit.
 resources:
   requests:
     cpu: 5m
