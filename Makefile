@@ -29,7 +29,8 @@ e2e:
 # It measures the static binary, as the Dockerfile builds it. ONLY names parts, such as ONLY=peers.
 bench: HOST = $(shell rustc --print host-tuple)
 bench:
-	RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target $(HOST)
+	RUSTFLAGS='-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs' \
+		cargo build --locked --release --target $(HOST)
 	cargo build --locked --profile peers --example reflector
 	PODBELL_BINARY=$(abspath $(TARGET))/$(HOST)/release/podbell \
 		cargo bench --locked --profile test --bench peers -- $(ONLY)
