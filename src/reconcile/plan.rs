@@ -87,11 +87,16 @@ impl Ledger {
             steps.push(step(key, row, EventKind::Deleted, *reason, false));
             creates.extend(self.colliding(key, &row.pod));
         }
-        let first_create = steps.len();
-        let rows = creates.into_iter().filter_map(|key| self.present.get_key_value(key));
-        let allowed = rows.filter(|(_, row)| !full || row.knows != Knows::New);
-        steps.extend(allowed.map(|(key, row)| step(key, row, EventKind::Created, row.reason, false)));
+        let allowed = |key: &Key| self.present.get(key).filter(|row| !full || row.knows != Knows::New);
         // The living owner of a reused address must have the last word.
+        let finished = creates.iter().filter_map(|key| allowed(key)).filter(|row| row.pod.finished());
+        let sharing = finished.flat_map(|row| self.sharing_ips(&row.pod));
+        let owners: Vec<&Key> =
+            sharing.filter(|key| allowed(key).is_some_and(|row| !row.pod.finished())).collect();
+        creates.extend(owners);
+        let first_create = steps.len();
+        let rows = creates.into_iter().filter_map(|key| Some((key, allowed(key)?)));
+        steps.extend(rows.map(|(key, row)| step(key, row, EventKind::Created, row.reason, false)));
         steps[first_create..].sort_by_key(|step| !step.event.pod.finished());
         Plan { steps, resync, stale: self.stale }
     }
@@ -180,7 +185,11 @@ impl Ledger {
     fn colliding<'a>(&'a self, key: &'a Key, pod: &'a Pod) -> impl Iterator<Item = &'a Key> {
         let from_name = self.present.range::<str, _>((Bound::Included(key.name()), Bound::Unbounded));
         let namesakes = from_name.map(|(other, _)| other).take_while(|other| other.name() == key.name());
-        namesakes.chain(pod.own_ips().filter_map(|ip| self.by_ip.get(&ip)).flatten())
+        namesakes.chain(self.sharing_ips(pod))
+    }
+
+    fn sharing_ips<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Key> {
+        pod.own_ips().filter_map(|ip| self.by_ip.get(&ip)).flatten()
     }
 
     /// A step's row, and whether it is present.

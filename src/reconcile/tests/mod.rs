@@ -87,6 +87,15 @@ fn the_owner_of_a_reused_address_has_the_last_word() {
 }
 
 #[test]
+fn a_finished_pod_that_is_announced_late_does_not_take_a_reused_address() {
+    let mut bench = Bench::new(has_ip());
+    bench.update(pod("live", "10.0.0.1", "Running"));
+    bench.flush();
+    bench.update(pod("done", "10.0.0.1", "Succeeded"));
+    assert_eq!(bench.flush(), ["created added done", "created resync live"]);
+}
+
+#[test]
 fn host_network_addresses_are_not_shared() {
     let on_host = |uid| Pod { host_network: true, ..pod(uid, "10.0.0.1", "Running") };
     let mut bench = Bench::new(has_ip());
@@ -163,6 +172,19 @@ fn a_held_pair_is_saved_and_still_sent_as_a_pair() {
     bench.delete(pod("a", "10.0.0.1", "Running"));
     assert_eq!(bench.ledger.attempted().len(), 1);
     assert_eq!(bench.flush(), ["created added a", "deleted removed a"]);
+}
+
+#[test]
+fn a_pod_that_returns_after_half_a_pair_is_announced_again() {
+    let mut bench = Bench::new(has_ip());
+    bench.update(pod("a", "10.0.0.1", "Running"));
+    bench.update(Pod { ips: Vec::new(), ..pod("a", "", "Running") });
+    let pair = bench.ledger.draft();
+    bench.ledger.commit(&pair);
+    // The delete fails, but may have been applied.
+    bench.ledger.confirm(&pair.steps[0]);
+    bench.update(pod("a", "10.0.0.1", "Running"));
+    assert_eq!(bench.flush(), ["created added a"]);
 }
 
 #[test]

@@ -23,6 +23,10 @@ enum Op {
     Address(u8, u8),
     Label(u8, bool),
     Finish(u8),
+    /// The first pod finishes with an address, which a new pod under the second name then gets.
+    Reuse(u8, u8),
+    /// Sends all that is left of a plan, then a whole new one.
+    Flush,
     LoseWatch,
     Relist,
     Resync,
@@ -111,6 +115,16 @@ impl World {
                 pod.labels = on.then(|| ("in".into(), String::new())).into_iter().collect()
             }),
             Op::Finish(name) => self.change(name, |pod| pod.phase = "Succeeded".into()),
+            Op::Reuse(old, new) => {
+                for op in [Op::Address(old, old), Op::Finish(old), Op::Create(new), Op::Address(new, old)] {
+                    self.step(op);
+                }
+            }
+            Op::Flush => {
+                self.finish_plan();
+                self.plan(0);
+                self.finish_plan();
+            }
             Op::LoseWatch => self.watching = false,
             Op::Relist => {
                 for change in self.bench.cache.replace(self.list(), Reason::Missed) {
@@ -230,15 +244,16 @@ impl World {
         self.sending = Some((plan, at + 1, blocked));
     }
 
+    fn finish_plan(&mut self) {
+        while self.sending.is_some() {
+            self.send(Fate::Confirmed);
+        }
+    }
+
     /// Lets all trouble end, and checks that every listener has arrived at the view.
     fn settle(&mut self) {
         self.step(Op::Relist);
-        for _ in 0..4 {
-            while self.sending.is_some() {
-                self.send(Fate::Confirmed);
-            }
-            self.plan(0);
-        }
+        (0..3).for_each(|_| self.step(Op::Flush));
         let ledger = &self.bench.ledger;
         assert!(ledger.draft().is_idle() && ledger.resynced() == ledger.resync_requested);
         let view = || self.model.view.values();
@@ -250,12 +265,23 @@ impl World {
             "promise 4"
         );
         assert_eq!(self.disk.len(), view().len());
-        if !self.view.track.is_empty() {
-            for pod in view().filter(|pod| !pod.finished()) {
-                assert!(
-                    pod.ips.iter().all(|ip| self.receiver.by_ip.get(ip) == Some(&pod.uid)),
-                    "promise 4: {pod:?} lost its address"
-                );
+        self.check_receiver();
+    }
+
+    /// A pod that is not about to be announced is one that every listener has.
+    fn check_receiver(&self) {
+        let plan = self.bench.ledger.draft();
+        let creates = plan.steps.iter().filter(|step| step.event.kind == EventKind::Created);
+        let coming: BTreeSet<Identity> = creates.map(|step| self.identity(&step.event.pod)).collect();
+        for pod in self.model.view.values() {
+            let identity = self.identity(pod);
+            if !self.model.attempted.contains(&identity) || coming.contains(&identity) {
+                continue;
+            }
+            assert!(self.receiver.by_identity.contains(&identity), "promise 3: {pod:?} was lost");
+            assert_eq!(self.receiver.by_name.get(&pod.name), Some(&pod.uid), "promise 4: a name was lost");
+            for ip in identity.1.iter().filter(|_| !pod.finished()) {
+                assert_eq!(self.receiver.by_ip.get(ip), Some(&pod.uid), "promise 4: {ip} was lost");
             }
         }
     }
@@ -275,27 +301,35 @@ impl Receiver {
     }
 }
 
-fn op() -> impl Strategy<Value = Op> {
-    let name = || 0..NAMES;
+/// With fewer `names`, more steps fall on the same pods.
+fn op(names: u8) -> impl Strategy<Value = Op> {
+    let name = || 0..names;
     let fate =
         prop_oneof![4 => Just(Fate::Confirmed), 1 => Just(Fate::AppliedButFailed), 1 => Just(Fate::Lost)];
     prop_oneof![
         6 => name().prop_map(Op::Create),
         2 => name().prop_map(Op::Delete),
         8 => (name(), 0..2_u8).prop_map(|(name, ip)| Op::Address(name, ip)),
-        5 => (name(), any::<bool>()).prop_map(|(name, on)| Op::Label(name, on)),
+        12 => (name(), any::<bool>()).prop_map(|(name, on)| Op::Label(name, on)),
         3 => name().prop_map(Op::Finish),
+        3 => (name(), name()).prop_map(|(old, new)| Op::Reuse(old, new)),
+        8 => Just(Op::Flush),
         4 => prop::sample::select(vec![Op::LoseWatch, Op::Relist, Op::Relist, Op::Resync, Op::Crash]),
         10 => prop_oneof![3 => Just(0), 1 => any::<u8>()].prop_map(Op::Plan),
         20 => fate.prop_map(Op::Send),
     ]
 }
 
+fn ops() -> impl Strategy<Value = Vec<Op>> {
+    let run = |names| prop::collection::vec(op(names), 0..120);
+    prop_oneof![run(2), run(NAMES)]
+}
+
 proptest! {
     #![proptest_config(Config { cases: 1500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn the_ledger_keeps_its_promises(mode in 0..4, ops in prop::collection::vec(op(), 0..120)) {
+    fn the_ledger_keeps_its_promises(mode in 0..4, ops in ops()) {
         let view = View {
             matching: Match { labels: Selector::parse("in").unwrap(), ..Match::default() },
             track: if mode >= 2 { vec![Track::Ips] } else { Vec::new() },
@@ -314,7 +348,10 @@ proptest! {
             receiver: Receiver::default(),
         };
         world.bench.ledger.limit = LIMIT;
-        ops.into_iter().for_each(|op| world.step(op));
+        for op in ops {
+            world.step(op);
+            world.check_receiver();
+        }
         world.settle();
     }
 }
