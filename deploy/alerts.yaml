@@ -28,7 +28,7 @@ groups:
         expr: podbell_listener_backlog_age_seconds > 900
         labels: {severity: warning}
         annotations:
-          summary: The listener {{ $labels.listener }} on {{ or $labels.node $labels.instance }} has owed an event for over 15 minutes.
+          summary: The listener {{ $labels.listener }} on {{ or $labels.node $labels.instance }} has had a pending event for over 15 minutes.
 
       - alert: PodbellPodNotStopping
         expr: podbell_listener_stopping > 0

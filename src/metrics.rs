@@ -91,7 +91,7 @@ impl Default for Metrics {
             dropped: add(r, "listener_dropped", "Pods that came and went without the listener being told"),
             backlog: add(r, "listener_backlog", "Pods with an event that the listener has yet to confirm"),
             abandoned: add(r, "listener_abandoned", "Events that were given up or skipped"),
-            backlog_age: add(r, "listener_backlog_age_seconds", "How long the oldest event has been owed"),
+            backlog_age: add(r, "listener_backlog_age_seconds", "How long the oldest event has been pending"),
             view: add(r, "listener_pods", "Pods in the listener's view"),
             failing: add(r, "listener_failing", "1 while a failed delivery awaits its retry"),
             stopping: add(r, "listener_stopping", "Deleted pods whose delete waits until they have stopped"),

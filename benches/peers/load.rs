@@ -133,7 +133,7 @@ pub fn soak(score: &mut Score) {
     );
     let cost = Cost::of(&agent);
     println!(
-        "\n## Soak\n\n| Pod lives | Memory (MiB) | Open files | Owed to the webhook |\n|---|---|---|---|"
+        "\n## Soak\n\n| Pod lives | Memory (MiB) | Open files | The webhook's backlog |\n|---|---|---|---|"
     );
     let mut samples = Vec::new();
     for end in (1..=SAMPLES).map(|sample| sample * LIVES / SAMPLES) {

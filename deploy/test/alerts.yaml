@@ -57,7 +57,7 @@ tests:
         exp_alerts:
           - exp_labels: {node: a, listener: stuck, severity: warning}
             exp_annotations:
-              summary: The listener stuck on a has owed an event for over 15 minutes.
+              summary: The listener stuck on a has had a pending event for over 15 minutes.
       - {alertname: PodbellBacklogOld, eval_time: 22m}
 
   - name: an abandoned event fires for an hour, also before the first scrape, and a restart does not

@@ -41,9 +41,9 @@ enum Command {
     Listeners(SocketArgs),
     /// Announce every pod again, and wait until the listeners confirm (exit code 3 if capped)
     Resync(listeners::ListenerArgs),
-    /// List the events that listeners are owed, and what each waits for
+    /// List the listeners' pending events, and what each waits for
     Backlog(listeners::ListenerArgs),
-    /// Abandon owed events for good, such as one that always fails
+    /// Abandon pending events for good, such as one that always fails
     Skip(listeners::SkipArgs),
     /// Wait until objects are deleted, current, ready, created or in a condition
     Wait(wait::WaitArgs),

@@ -10,7 +10,7 @@ use super::clock::Clock;
 use crate::{
     model::{Pod, Time, cgroup::Reading},
     reconcile::{
-        Action, Cache, Change, Counters, Disposition, Key, Outcome, OwedEvent, Policy, ResyncId, SavedRow,
+        Action, Cache, Change, Counters, Disposition, Key, Outcome, PendingEvent, Policy, ResyncId, SavedRow,
         Scheduler, StopReport, Summary, Unsaved, WhenFailure,
     },
 };
@@ -53,7 +53,7 @@ impl Subscription {
         id
     }
 
-    pub(crate) fn skip(&self, uid: Option<&str>) -> Vec<OwedEvent> {
+    pub(crate) fn skip(&self, uid: Option<&str>) -> Vec<PendingEvent> {
         self.scheduler.lock().skip(uid, self.clock.now())
     }
 
@@ -65,7 +65,7 @@ impl Subscription {
         self.scheduler.lock().close(self.clock.now())
     }
 
-    pub(crate) fn backlog(&self) -> Vec<OwedEvent> {
+    pub(crate) fn backlog(&self) -> Vec<PendingEvent> {
         self.scheduler.lock().backlog(self.clock.now())
     }
 

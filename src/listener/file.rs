@@ -33,7 +33,7 @@ pub(super) struct FileListener {
     settings: Arc<FileSettings>,
     timeout: Duration,
     /// The file may have changed since `onChange` last succeeded.
-    owes_hook: bool,
+    hook_pending: bool,
 }
 
 impl FileSettings {
@@ -79,7 +79,7 @@ impl FileSettings {
 
 impl FileListener {
     pub(super) fn new(settings: FileSettings, timeout: Duration) -> Self {
-        Self { settings: Arc::new(settings), timeout, owes_hook: false }
+        Self { settings: Arc::new(settings), timeout, hook_pending: false }
     }
 }
 
@@ -87,7 +87,7 @@ impl Listener for FileListener {
     async fn notify(&mut self, notification: &Notification) -> Result<(), ListenerError> {
         let (settings, copy) = (self.settings.clone(), notification.clone());
         // Set first, in case the write lands just as this call is cut short.
-        let owed_before = std::mem::replace(&mut self.owes_hook, true);
+        let was_pending = std::mem::replace(&mut self.hook_pending, true);
         let update = self.settings.worker.run(move |abandoned| settings.update(&copy, abandoned));
         let changed = tokio::time::timeout(self.timeout, update).await.map_err(|_| {
             format!("timed out after {}; the template or the disk is slow", duration::show(self.timeout))
@@ -101,11 +101,11 @@ impl Listener for FileListener {
             );
         }
         if let Some(argv) =
-            self.settings.on_change.as_ref().filter(|_| changed || owed_before || notification.resync)
+            self.settings.on_change.as_ref().filter(|_| changed || was_pending || notification.resync)
         {
             hook::run(argv, notification, None, self.timeout).await?;
         }
-        self.owes_hook = false;
+        self.hook_pending = false;
         Ok(())
     }
 }

@@ -39,11 +39,11 @@ pub type ListenerError = Box<dyn Error + Send + Sync>;
 ///   returned may go unreported.
 /// - **Gone means stopped, with `waitForStop`.** A deleted pod then stays in the view, as terminating,
 ///   until its containers have stopped.
-/// - **A resync replays the view.** The first delivery is one, after any deletes still owed. The
+/// - **A resync replays the view.** The first delivery is one, after any deletes still pending. The
 ///   agent is not ready until it is confirmed, or `resync.timeout` has passed.
 /// - **Only `Ok` confirms.** After an error, a panic or the `timeout` (which drops the future), the
 ///   delivery is planned afresh and retried with backoff, for ever or until `giveUpAfter`. While
-///   1,000 deletes or 8 MiB of them are owed, no new pod is announced.
+///   1,000 deletes or 8 MiB of them are pending, no new pod is announced.
 ///
 /// A listener that is slow or fails delays no other, provided that it does not block the thread:
 /// hand blocking work to [`tokio::task::spawn_blocking`].

@@ -39,7 +39,7 @@ pub(crate) struct ListenerReport {
     pub kind: String,
     pub pods: usize,
     pub backlog: usize,
-    /// Since when the oldest event has been owed.
+    /// Since when the oldest event has been pending.
     pub backlog_since: Option<String>,
     pub dropped: u64,
     pub failing: bool,
@@ -98,7 +98,7 @@ pub(crate) struct BacklogEvent {
     pub last_error: Option<String>,
 }
 
-/// What an owed event is waiting for.
+/// What a pending event is waiting for.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum EventState {

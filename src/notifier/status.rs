@@ -12,7 +12,7 @@ use crate::{
         api::{BacklogEvent, ListenerReport},
         time::rfc3339,
     },
-    reconcile::{OwedEvent, ResyncId},
+    reconcile::{PendingEvent, ResyncId},
 };
 
 pub(crate) struct ListenerStatus {
@@ -74,7 +74,7 @@ impl ListenerStatus {
     }
 
     pub(crate) fn backlog(&self) -> Vec<BacklogEvent> {
-        self.subscription.backlog().into_iter().map(|owed| self.describe(owed)).collect()
+        self.subscription.backlog().into_iter().map(|pending| self.describe(pending)).collect()
     }
 
     /// Abandons the events of the pod `uid`, or else all. `None` if the listener has stopped.
@@ -100,8 +100,8 @@ impl ListenerStatus {
         *self.resynced.borrow() >= id
     }
 
-    pub(super) fn describe(&self, owed: OwedEvent) -> BacklogEvent {
-        let OwedEvent { event, state, since, attempts, blocked_by, last_error } = owed;
+    pub(super) fn describe(&self, pending: PendingEvent) -> BacklogEvent {
+        let PendingEvent { event, state, since, attempts, blocked_by, last_error } = pending;
         BacklogEvent {
             listener: self.name.clone(),
             kind: event.kind,

@@ -159,7 +159,7 @@ impl Supervisor {
         }
     }
 
-    /// Delivers what is owed until `deadline`, and saves.
+    /// Delivers what is pending until `deadline`, and saves.
     pub(crate) async fn drain(self, deadline: Instant) {
         let stop = |running: Running| (running.status.clone(), running.stop(Stop { drain: true, deadline }));
         let ending: Vec<_> = self.running.into_iter().map(stop).collect();

@@ -26,7 +26,7 @@ use crate::{
 /// Tells a notifier to end. Calls still under way at `deadline` are cut off.
 #[derive(Clone, Copy)]
 pub(super) struct Stop {
-    /// The agent is ending, so deliver what is owed first, without waiting for the limiter.
+    /// The agent is ending, so deliver what is pending first, without waiting for the limiter.
     pub drain: bool,
     pub deadline: Instant,
 }
@@ -189,13 +189,13 @@ impl Notifier {
 
     async fn skip(&mut self, SkipRequest { uid, reply }: SkipRequest) {
         let skipped = self.status.subscription.skip(uid.as_deref());
-        skipped.iter().for_each(|owed| self.reporter.skipped(&owed.event));
+        skipped.iter().for_each(|pending| self.reporter.skipped(&pending.event));
         // A whole notification has other events too.
         if self.per_event {
             self.calls.cancel(uid.as_deref());
         }
         self.catch_up().await;
-        let events = skipped.into_iter().map(|owed| self.status.describe(owed)).collect();
+        let events = skipped.into_iter().map(|pending| self.status.describe(pending)).collect();
         // The caller may have hung up.
         let _ = reply.send(Skipped { events, unsaved: self.saver.is_failing() });
     }

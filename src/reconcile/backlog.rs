@@ -1,4 +1,4 @@
-//! What a scheduler owes, as an operator sees it, and skipping some of it.
+//! A scheduler's pending events, as an operator sees them, and skipping some.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::model::{Event, Pod, Time, api::EventState};
 
-pub(crate) struct OwedEvent {
+pub(crate) struct PendingEvent {
     pub event: Event,
     pub state: EventState,
     pub since: Time,
@@ -23,7 +23,7 @@ pub(crate) struct Summary {
     pub pods: usize,
     /// How many rows have an event to come.
     pub backlog: usize,
-    /// Since when the oldest of those events has been owed.
+    /// Since when the oldest of those events has been pending.
     pub since: Option<Time>,
     pub failing: bool,
     /// How many deleted pods it waits for, less the old mirrors of static pods that run on.
@@ -34,14 +34,14 @@ pub(crate) struct Summary {
 
 impl Scheduler {
     /// The calls under way, then all else in the ledger's order, admitted or not, then the stopping pods.
-    pub(crate) fn backlog(&self, now: Time) -> Vec<OwedEvent> {
+    pub(crate) fn backlog(&self, now: Time) -> Vec<PendingEvent> {
         let (steps, running, per_event) =
-            (self.owed(now), self.running().count(), self.per_event().is_some());
+            (self.pending(now), self.running().count(), self.per_event().is_some());
         let roots = roots(&blockers(&steps));
         let describe = |(position, step): (usize, &Step)| {
             let retry = self.retries.get(per_event.then(|| step.id()));
             let blocked_by = roots[position].filter(|_| per_event).map(|root| steps[root].event.pod.clone());
-            OwedEvent {
+            PendingEvent {
                 event: step.event.clone(),
                 state: match (&blocked_by, retry) {
                     _ if position < running => EventState::Running,
@@ -49,13 +49,13 @@ impl Scheduler {
                     (None, Some(_)) => EventState::Retrying,
                     (None, None) => EventState::Queued,
                 },
-                since: owed_since(step),
+                since: pending_since(step),
                 attempts: retry.map_or(0, |retry| retry.attempts),
                 blocked_by,
                 last_error: retry.and_then(|retry| retry.last_error.clone()),
             }
         };
-        let stopping = self.ledger.stopping_rows().map(|(_, row, wait)| OwedEvent {
+        let stopping = self.ledger.stopping_rows().map(|(_, row, wait)| PendingEvent {
             event: wait.event(row),
             state: EventState::Stopping,
             since: wait.since,
@@ -68,14 +68,15 @@ impl Scheduler {
 
     /// Abandons the events of the pod `uid`, or else all, and returns them as they were.
     /// Their calls should be cut off; related events wait until those are finished.
-    pub(crate) fn skip(&mut self, uid: Option<&str>, now: Time) -> Vec<OwedEvent> {
+    pub(crate) fn skip(&mut self, uid: Option<&str>, now: Time) -> Vec<PendingEvent> {
         let mut skipped = self.backlog(now);
-        skipped.retain(|owed| uid.is_none_or(|uid| owed.event.pod.uid == uid));
+        skipped.retain(|pending| uid.is_none_or(|uid| pending.event.pod.uid == uid));
         // A delete that no longer waits would be followed by creates, which nobody asked to skip.
-        let chosen: HashSet<_> = skipped.iter().map(|owed| (&owed.event.pod.uid, owed.event.kind)).collect();
+        let chosen: HashSet<_> =
+            skipped.iter().map(|pending| (&pending.event.pod.uid, pending.event.kind)).collect();
         self.ledger.release_all(uid, Stamp { since: now, live: true });
         for step in
-            self.owed(now).iter().filter(|step| chosen.contains(&(&step.event.pod.uid, step.event.kind)))
+            self.pending(now).iter().filter(|step| chosen.contains(&(&step.event.pod.uid, step.event.kind)))
         {
             self.ledger.skip(step);
         }
@@ -89,10 +90,10 @@ impl Scheduler {
         Summary {
             pods: self.ledger.present.len(),
             backlog: self.ledger.due.len() + self.ledger.gone.len(),
-            since: self.owed(now).iter().map(owed_since).min(),
+            since: self.pending(now).iter().map(pending_since).min(),
             failing: !self.retries.is_empty(),
             stopping: self.ledger.stopping.keys().filter(|key| !self.ledger.runs_on(key)).count(),
-            all_planned: self.ledger.owed().all(|row| row.state != DeliveryState::New),
+            all_planned: self.ledger.pending().all(|row| row.state != DeliveryState::New),
         }
     }
 
@@ -102,12 +103,14 @@ impl Scheduler {
         let sending: HashSet<_> =
             self.running().filter(|step| awaits(&step.awaited)).map(|step| step.id().0).collect();
         let unannounced = self.ledger.resync_announced < id;
-        let rows =
-            self.ledger.owed().filter(|row| unannounced || awaits(&row.awaited) || sending.contains(&row.id));
+        let rows = self
+            .ledger
+            .pending()
+            .filter(|row| unannounced || awaits(&row.awaited) || sending.contains(&row.id));
         rows.map(|row| row.pod.clone()).collect()
     }
 
-    fn owed(&self, now: Time) -> Vec<Step> {
+    fn pending(&self, now: Time) -> Vec<Step> {
         let mut steps: Vec<Step> = self.running().cloned().collect();
         if self.policy.is_some() {
             steps.extend(without_running_deletes(self.ledger.draft_with(None, now).steps, &steps));
@@ -116,6 +119,6 @@ impl Scheduler {
     }
 }
 
-fn owed_since(step: &Step) -> Time {
+fn pending_since(step: &Step) -> Time {
     step.failing_since.map_or(step.stamp.since, |since| since.min(step.stamp.since))
 }

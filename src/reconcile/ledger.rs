@@ -17,7 +17,7 @@ use super::{
 };
 use crate::model::{Pod, Reason, Time};
 
-/// Bounds both the deletes to come and the departed pods never attempted.
+/// Bounds both the pending deletes and the departed pods never attempted.
 const LIMIT: Load = Load { rows: 1000, bytes: 8 << 20 };
 
 /// One row per pod and tracked values. No operation on one pod walks the view.
@@ -154,7 +154,7 @@ impl Ledger {
     /// Saves every row as it is now, because there will be no more plans. New pods may pass the limit
     /// here, but not twice over, or restarts would grow the state without end.
     pub(super) fn save_all(&mut self) {
-        let has_room = !self.owes_deletes(2);
+        let has_room = !self.reaches_limit(2);
         let rows = self.present.values_mut().chain(self.gone.values_mut().map(|gone| &mut gone.row));
         for row in rows.filter(|row| has_room || row.state != DeliveryState::New) {
             if row.state == DeliveryState::New {
@@ -181,7 +181,7 @@ impl Ledger {
     }
 
     /// The rows that have an event to come.
-    pub(super) fn owed(&self) -> impl Iterator<Item = &Row> {
+    pub(super) fn pending(&self) -> impl Iterator<Item = &Row> {
         let due = self.due.iter().filter_map(|key| self.present.get(key));
         self.gone.values().map(|gone| &gone.row).chain(due)
     }
@@ -283,7 +283,7 @@ impl Ledger {
         true
     }
 
-    /// Deletes owed from before the view was sticky would now hit a living pod.
+    /// Pending deletes from before the view was sticky would now hit a living pod.
     pub(super) fn cancel_deletes_if_sticky(&mut self, key: &Key) {
         let Some(row) = self.present.get_mut(key).filter(|_| self.view.sticky) else { return };
         for (_, gone) in self.gone.extract_if(rows_of(key), |_, _| true) {

@@ -18,44 +18,45 @@ struct Leaver<'a> {
 }
 
 impl Ledger {
-    /// Whether so many deletes are owed that no new pod may be announced.
+    /// Whether so many deletes are pending that no new pod may be announced.
     pub(super) fn is_full(&self) -> bool {
-        self.owes_deletes(1)
+        self.reaches_limit(1)
     }
 
-    /// Whether the deletes to come have reached the limit so many `times`.
-    pub(super) fn owes_deletes(&self, times: usize) -> bool {
-        self.owed_deletes().reaches(Load { rows: times * self.limit.rows, bytes: times * self.limit.bytes })
+    /// Whether the pending deletes have reached the limit so many `times`.
+    pub(super) fn reaches_limit(&self, times: usize) -> bool {
+        self.pending_deletes()
+            .reaches(Load { rows: times * self.limit.rows, bytes: times * self.limit.bytes })
     }
 
     /// Where, in the order of departures, a plan must stop taking in pods that came and went, since each
     /// adds a delete. `None` if there is room for all.
     pub(super) fn cutoff(&self) -> Option<u64> {
-        let mut owed = self.owed_deletes();
-        if owed.reaches(self.limit) {
+        let mut pending = self.pending_deletes();
+        if pending.reaches(self.limit) {
             return Some(0);
         }
         // Not the stopping ones: a partial plan leaves them out, so they would never use the room that they took.
-        let mut unheard: Vec<&Departed> =
+        let mut unannounced: Vec<&Departed> =
             self.gone.values().filter(|gone| gone.row.state == DeliveryState::New).collect();
-        unheard.sort_unstable_by_key(|gone| gone.order);
-        for gone in unheard {
-            if owed.reaches(self.limit) {
+        unannounced.sort_unstable_by_key(|gone| gone.order);
+        for gone in unannounced {
+            if pending.reaches(self.limit) {
                 return Some(gone.order);
             }
-            owed = owed.plus(gone.bytes);
+            pending = pending.plus(gone.bytes);
         }
         None
     }
 
     /// Forgets and returns the oldest departed pods that were never attempted, if there are too many.
     pub(super) fn shed(&mut self) -> Vec<Arc<Pod>> {
-        let unheard = || self.leavers().filter(|leaver| leaver.row.state == DeliveryState::New);
-        let mut load = Load::of(unheard());
+        let unannounced = || self.leavers().filter(|leaver| leaver.row.state == DeliveryState::New);
+        let mut load = Load::of(unannounced());
         if !load.exceeds(self.limit) {
             return Vec::new();
         }
-        let mut oldest: Vec<Leaver<'_>> = unheard().collect();
+        let mut oldest: Vec<Leaver<'_>> = unannounced().collect();
         oldest.sort_unstable_by_key(|leaver| leaver.order);
         let mut dropped = Vec::new();
         for Leaver { key, row, bytes, .. } in oldest {
@@ -73,7 +74,7 @@ impl Ledger {
         dropped.into_iter().filter_map(forget).collect()
     }
 
-    fn owed_deletes(&self) -> Load {
+    fn pending_deletes(&self) -> Load {
         Load::of(self.leavers().filter(|leaver| leaver.row.state != DeliveryState::New))
     }
 

@@ -19,7 +19,7 @@ mod track;
 mod view;
 mod waiting;
 
-pub(crate) use backlog::{OwedEvent, Summary};
+pub(crate) use backlog::{PendingEvent, Summary};
 pub(crate) use cache::{Cache, Change, Key, Observed};
 pub(crate) use limiter::Limiter;
 pub(crate) use matcher::WhenFailure;

@@ -15,12 +15,12 @@ use crate::model::{Event, EventKind, Reason, Time};
 /// Names a step from one plan to the next.
 pub(super) type StepId = (RowId, EventKind);
 
-/// What a listener is owed, in a safe order. Creates that are under way are left out.
+/// A listener's pending events, in a safe order. Creates that are under way are left out.
 pub(super) struct Plan {
     pub steps: Vec<Step>,
     /// The first of the merged resyncs that this plan carries out.
     pub resync: Option<ResyncToken>,
-    /// Too many deletes are owed, so new pods and resyncs were left for a later plan.
+    /// Too many deletes are pending, so new pods and resyncs were left for a later plan.
     pub partial: bool,
     stale: bool,
 }
@@ -49,7 +49,7 @@ impl Ledger {
         self.draft_with(self.cutoff(), now)
     }
 
-    /// The owed deletes, then the pods that came and went, then the creates. With a `cutoff`, the only new
+    /// The pending deletes, then the pods that came and went, then the creates. With a `cutoff`, the only new
     /// pods are those that departed before it.
     pub(super) fn draft_with(&self, cutoff: Option<u64>, now: Time) -> Plan {
         let partial = cutoff.is_some();
@@ -97,7 +97,7 @@ impl Ledger {
         }
     }
 
-    /// Records a fresh draft as owed. `unsaved` must reach the disk before any of it is sent.
+    /// Records a fresh draft as pending. `unsaved` must reach the disk before any of it is sent.
     pub(super) fn commit(&mut self, plan: &Plan) {
         self.stale = false;
         if let Some(token) = &plan.resync {
@@ -124,7 +124,7 @@ impl Ledger {
         }
     }
 
-    /// `plan` failed as a whole, so its resync and its changes of record are owed again.
+    /// `plan` failed as a whole, so its resync and its changes of record are pending again.
     pub(super) fn take_back(&mut self, plan: &Plan) {
         self.stale |= plan.stale;
         if let Some(first) = &plan.resync {
@@ -169,7 +169,7 @@ impl Ledger {
         self.complete(step, None);
     }
 
-    /// As `abandon`, for any step that is owed, and so that no restart brings it back.
+    /// As `abandon`, for any step that is pending, and so that no restart brings it back.
     pub(super) fn skip(&mut self, step: &Step) {
         if let Some((row, true)) = find(&mut self.present, &mut self.gone, step)
             && step.event.kind == EventKind::Created

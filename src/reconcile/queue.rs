@@ -1,7 +1,7 @@
 //! The order of a per-event listener's calls.
 //!
 //! Steps that share a name or an address go one at a time, in the plan's order. Among the rest, live
-//! changes go first, then what a resync owes, then retries; and in each class, deletes.
+//! changes go first, then those of a resync, then retries; and in each class, deletes.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},

@@ -74,13 +74,13 @@ impl Retries {
         self.failed.values_mut().for_each(|retry| (retry.at, retry.backoff) = (now, Backoff::default()));
     }
 
-    /// Forgets the events that are no longer `owed`, and learns of those that failed in an earlier run.
-    pub(super) fn follow<'a>(&mut self, owed: impl Iterator<Item = &'a Step> + Clone, now: Time) {
+    /// Forgets the events that are no longer `pending`, and learns of those that failed in an earlier run.
+    pub(super) fn follow<'a>(&mut self, pending: impl Iterator<Item = &'a Step> + Clone, now: Time) {
         if !self.failed.is_empty() {
-            let ids: HashSet<Subject> = owed.clone().map(|step| Some(step.id())).collect();
+            let ids: HashSet<Subject> = pending.clone().map(|step| Some(step.id())).collect();
             self.failed.retain(|subject, _| ids.contains(subject));
         }
-        for step in owed {
+        for step in pending {
             if let Some(since) = step.failing_since {
                 let restored = || Retry { since: since.min(now), at: now, ..Retry::default() };
                 self.failed.entry(Some(step.id())).or_insert_with(restored);

@@ -20,7 +20,7 @@ pub(super) struct Row {
     pub state: DeliveryState,
     /// The reason that its next create will give.
     pub reason: Reason,
-    /// When that create became owed.
+    /// When that create became pending.
     pub stamp: Stamp,
     pub mark: Option<Mark>,
     /// Whether this very record and mark have been handed out for saving.
@@ -44,11 +44,11 @@ pub(super) enum DeliveryState {
     Sure,
 }
 
-/// When an event became owed, and why.
+/// When an event became pending, and why.
 #[derive(Clone, Copy)]
 pub(super) struct Stamp {
     pub since: Time,
-    /// The pod changed while podbell watched; else a start, a reload or a resync owes the event.
+    /// The pod changed while podbell watched; else the event is from a start, a reload or a resync.
     pub live: bool,
 }
 

@@ -250,7 +250,7 @@ impl Scheduler {
         self.ledger.request_resync()
     }
 
-    /// From now on, sends what is owed without waiting for the limiter.
+    /// From now on, sends what is pending without waiting for the limiter.
     pub(crate) fn drain(&mut self, now: Time) {
         (self.limiter, self.resync_at) = (Limiter::default(), None);
         self.retries.hurry(now);

@@ -85,7 +85,7 @@ impl Ledger {
         }
     }
 
-    /// Ends the wait for one pod, whose delete is then owed.
+    /// Ends the wait for one pod, whose delete is then pending.
     pub(super) fn release(&mut self, key: &Key, stamp: Stamp) {
         let Some(wait) = self.stopping.remove(key) else { return };
         self.retire(key, None, wait.reason, stamp);

@@ -40,11 +40,11 @@ pub(super) async fn skip(listeners: &Listeners, query: &str) -> Result<Reply, Re
     let nothing = || {
         let of = uid.as_ref().map(|uid| format!(" of a pod with the UID {uid:?}")).unwrap_or_default();
         let cause = format!(
-            "{name} is owed no event{of}, so nothing was skipped; `podbell backlog` lists what is owed"
+            "{name} has no pending event{of}, so nothing was skipped; `podbell backlog` lists what is pending"
         );
         Refusal(StatusCode::NOT_FOUND, cause)
     };
-    // Before the first list it is owed nothing, and its task would not answer.
+    // Before the first list nothing is pending, and its task would not answer.
     if listener.backlog().is_empty() {
         return Err(nothing());
     }

@@ -33,7 +33,7 @@ fn churn_unseen(node: &Node, agent: &Agent, proxy: &Proxy, meanwhile: impl FnOnc
     let new = node.create("web-0");
     let refused = proxy.refused();
     until("two more attempts to connect", || proxy.refused() >= refused + 2);
-    // A resync sends any owed delete first, so a wrong one cannot still be on its way.
+    // A resync sends any pending delete first, so a wrong one cannot still be on its way.
     assert_eq!(agent.ask("POST /v1/resync").0, 200);
     assert_eq!(agent.wait_events(4)[2..], ["created resync gone", "created resync web-0"]);
     meanwhile();

@@ -61,7 +61,7 @@ fn a_symlink_swap_adds_changes_and_removes_while_the_rest_notice_nothing() {
 }
 
 #[test]
-fn removing_a_listener_cancels_its_replay_and_its_return_brings_what_was_owed() {
+fn removing_a_listener_cancels_its_replay_and_its_return_brings_what_was_pending() {
     let node = Node::new();
     (0..5).for_each(|n| _ = node.create(&format!("p{n}")));
     let agent = node.start("stateDir: state\nlisteners: []");
@@ -86,7 +86,7 @@ fn removing_a_listener_cancels_its_replay_and_its_return_brings_what_was_owed() 
 }
 
 #[test]
-fn a_changed_listener_gets_the_deletes_its_predecessor_owed() {
+fn a_changed_listener_gets_its_predecessors_pending_deletes() {
     let node = Node::new();
     node.create("a");
     let agent = node.start("listeners: [{name: log, exec: {onDeleted: ['false']}}]");

@@ -137,7 +137,7 @@ impl<'a> Rehearsal<'a> {
         Ok(())
     }
 
-    /// Every call that is owed, each taken as confirmed, since a preview retries nothing.
+    /// Every call that is pending, each taken as confirmed, since a preview retries nothing.
     fn calls(&mut self) -> Vec<Call> {
         let mut calls = Vec::new();
         loop {

@@ -26,13 +26,13 @@ pub(crate) struct ListenerArgs {
 pub(crate) struct SkipArgs {
     #[command(flatten)]
     socket: SocketArgs,
-    /// The listener that is owed the events
+    /// The listener whose events to skip
     #[arg(long, value_name = "NAME")]
     listener: String,
     /// The events of the pod with this UID, as `podbell backlog` shows it
     #[arg(long, group = "events")]
     uid: Option<String>,
-    /// Every event that it is owed
+    /// All of its pending events
     #[arg(long, group = "events")]
     all: bool,
 }
@@ -58,7 +58,7 @@ pub(crate) async fn list(args: &SocketArgs) -> Result<(), Exit> {
     };
     args.show(
         &line,
-        "NAME KIND STATUS PODS BACKLOG LAST-SUCCESS OLDEST-OWED LAST-ERROR",
+        "NAME KIND STATUS PODS BACKLOG LAST-SUCCESS OLDEST-PENDING LAST-ERROR",
         listeners.into_iter().map(row),
     )?;
     refused_reload.filter(|_| !args.wants_json()).map_or(Ok(()), |refused| {

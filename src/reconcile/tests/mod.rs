@@ -181,7 +181,7 @@ fn sticky_outlasts_a_restart_with_another_match() {
 }
 
 #[test]
-fn turning_sticky_cancels_the_deletes_owed_for_living_pods() {
+fn turning_sticky_cancels_the_pending_deletes_of_living_pods() {
     for restart in [false, true] {
         let mut bench = Bench::new(has_ip());
         bench.update(pod("a", "10.0.0.1", "Running"));
@@ -225,7 +225,7 @@ fn a_pod_that_returns_after_half_a_pair_is_announced_again() {
 }
 
 #[test]
-fn a_thousand_owed_deletes_close_the_door_and_the_oldest_unheard_are_dropped() {
+fn a_thousand_pending_deletes_stop_new_pods_and_the_oldest_unannounced_are_dropped() {
     let numbered = |n: usize| pod(&n.to_string(), "10.0.0.1", "Running");
     let mut bench = Bench::new(View::default());
     (0..1000).for_each(|n| _ = bench.update(numbered(n)));
@@ -248,7 +248,7 @@ fn a_thousand_owed_deletes_close_the_door_and_the_oldest_unheard_are_dropped() {
 }
 
 #[test]
-fn pods_that_came_and_went_do_not_take_the_owed_deletes_past_the_limit() {
+fn pods_that_came_and_went_do_not_take_the_pending_deletes_past_the_limit() {
     let mut bench = Bench::new(View::default());
     for numbers in [0..900, 900..1800] {
         bench.call(Outcome::Interrupted);
@@ -283,19 +283,19 @@ fn large_records_close_the_door_and_are_dropped_sooner() {
 
 #[test]
 fn a_shutdown_saves_new_pods_past_the_limit_but_not_without_end() {
-    for (owed, remembered) in [(1050, true), (2000, false)] {
+    for (pending, remembered) in [(1050, true), (2000, false)] {
         let numbered = |n: usize| pod(&n.to_string(), "10.0.0.1", "Running");
         let mut bench = Bench::new(View::default());
-        (0..owed).for_each(|n| _ = bench.update(numbered(n)));
+        (0..pending).for_each(|n| _ = bench.update(numbered(n)));
         bench.flush();
-        (0..owed).for_each(|n| _ = bench.delete(numbered(n)));
-        bench.update(numbered(owed));
-        bench.delete(numbered(owed));
+        (0..pending).for_each(|n| _ = bench.delete(numbered(n)));
+        bench.update(numbered(pending));
+        bench.delete(numbered(pending));
         bench.call(Outcome::Interrupted);
         bench.scheduler.close(NOW);
         assert_eq!(bench.scheduler.summary(NOW).all_planned, remembered);
         bench.restart(View::default(), Vec::new());
-        assert_eq!(bench.flush().len(), owed + usize::from(remembered));
+        assert_eq!(bench.flush().len(), pending + usize::from(remembered));
     }
 }
 

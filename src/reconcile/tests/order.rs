@@ -16,7 +16,7 @@ struct Lab {
 }
 
 impl Lab {
-    /// A listener that is owed a resync of `pods`.
+    /// A listener with a pending resync of `pods`.
     fn new(concurrency: usize, pods: &[&str]) -> Self {
         let mut cache = Cache::default();
         cache.replace(pods.iter().map(|uid| named(uid).into()).collect(), Reason::Missed, NOW);

@@ -135,7 +135,7 @@ fn an_old_mirror_waits_for_its_static_pod_with_no_warning_until_it_is_skipped() 
     assert_eq!(bench.read(&[(0, Present), (9999, Present)]), [(0, Waiting)]);
     assert_eq!(bench.scheduler.summary(NOW).stopping, 0);
     let skipped = bench.scheduler.skip(None, NOW);
-    assert_eq!(skipped.iter().map(|owed| owed.state).collect::<Vec<_>>(), [EventState::Stopping]);
+    assert_eq!(skipped.iter().map(|pending| pending.state).collect::<Vec<_>>(), [EventState::Stopping]);
     assert_eq!(bench.flush(), [""; 0]);
     bench.restart(waiting(), vec![mirror("new").into()]);
     assert_eq!(bench.flush(), ["created resync new"]);

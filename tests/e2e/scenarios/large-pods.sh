@@ -50,6 +50,6 @@ survived "300 such pods came and went while a webhook was down"
 
 kubectl -n podbell rollout restart daemonset/podbell-large >/dev/null
 rolled_out podbell podbell-large
-expect "the next agent restores what is owed" shows 'state restored listener=down pods=[1-9]' logs large "$NODE1"
+expect "the next agent restores what is pending" shows 'state restored listener=down pods=[1-9]' logs large "$NODE1"
 survived "a restart"
 uninstall large

@@ -176,7 +176,7 @@ fn metrics(text: &str) -> Map<String, Value> {
 }
 
 #[test]
-fn a_state_directory_opens_and_gives_the_deletes_that_it_owes() {
+fn a_state_directory_opens_and_gives_its_pending_deletes() {
     for release in releases() {
         let node = Node::new();
         copy_directory(&release.join("state"), &node.path(&format!("state/{}", node.name)));

@@ -145,7 +145,7 @@ impl Agent {
         self.ask("GET /v1/backlog").1["events"].as_array().unwrap().clone()
     }
 
-    /// The owed events, as `type name state`.
+    /// The pending events, as `type name state`.
     pub fn backlog(&self) -> Vec<String> {
         let brief =
             |event: &Value| ["type", "name", "state"].map(|field| event[field].as_str().unwrap()).join(" ");
@@ -154,7 +154,7 @@ impl Agent {
 
     #[track_caller]
     pub fn wait_backlog(&self, event: &str) {
-        until(event, || self.backlog().iter().any(|owed| owed == event));
+        until(event, || self.backlog().iter().any(|pending| pending == event));
     }
 
     /// Replaces the configuration, and waits until it is in force or refused.

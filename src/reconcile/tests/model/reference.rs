@@ -24,7 +24,7 @@ pub struct Reference {
     /// Sticky pods, for as long as the agent can know of them.
     stuck: BTreeSet<String>,
     /// Entered the view, and neither announced nor dropped since.
-    pub unheard: BTreeSet<String>,
+    pub unannounced: BTreeSet<String>,
     /// Announced at some time.
     heard: BTreeSet<String>,
     /// Their create must not come again: `once` has confirmed it.
@@ -77,7 +77,7 @@ impl Reference {
             |pod: &&Pod| pod.labels.contains_key("in") || (self.sticky && self.stuck.contains(&pod.uid));
         let now: BTreeMap<String, Pod> =
             server.filter(matches).map(|pod| (pod.uid.clone(), pod.clone())).collect();
-        self.unheard.extend(now.keys().filter(|uid| !self.heard.contains(*uid)).cloned());
+        self.unannounced.extend(now.keys().filter(|uid| !self.heard.contains(*uid)).cloned());
         self.stuck.extend(now.keys().cloned());
         self.view = now;
         self.update_stops();
@@ -96,7 +96,7 @@ impl Reference {
     pub fn restart(&mut self, saved: BTreeSet<String>, stops: Stops) {
         (self.view, self.stops) =
             (BTreeMap::new(), if self.waits_for_stop { stops } else { Stops::default() });
-        self.unheard.clear();
+        self.unannounced.clear();
         self.heard.extend(saved.iter().cloned());
         self.stuck = saved;
     }
@@ -143,7 +143,7 @@ impl Reference {
     }
 
     /// A pod that is not about to be announced is one that every listener has.
-    pub fn check_receiver(&mut self, owed: &[Event]) {
+    pub fn check_receiver(&mut self, pending: &[Event]) {
         for pod in self.view.values() {
             let identity = self.identity(pod);
             // Promise 4 may announce it again after these.
@@ -152,16 +152,16 @@ impl Reference {
                 self.contested.insert(pod.uid.clone());
             }
             if self.contested.contains(&pod.uid)
-                || owed
+                || pending
                     .iter()
                     .any(|event| displaces(event) && event.pod.uid != pod.uid && related(&event.pod, pod))
-                || owed.iter().any(|event| event.kind == EventKind::Deleted && event.pod.uid == pod.uid)
+                || pending.iter().any(|event| event.kind == EventKind::Deleted && event.pod.uid == pod.uid)
             {
                 self.confirmed.remove(&identity);
             }
             let coming =
                 |event: &Event| event.kind == EventKind::Created && self.identity(&event.pod) == identity;
-            if owed.iter().any(coming) || self.forgiven.contains(&pod.uid) {
+            if pending.iter().any(coming) || self.forgiven.contains(&pod.uid) {
                 continue;
             }
             assert!(self.receiver.by_identity.contains(&identity), "promise 3: {pod:?} was lost");
@@ -192,7 +192,7 @@ impl Reference {
     /// All trouble has ended, so the listener has just the view.
     pub fn check_settled(&mut self) {
         self.check_receiver(&[]);
-        assert_eq!(self.unheard, BTreeSet::new(), "promise 3: a pod was lost");
+        assert_eq!(self.unannounced, BTreeSet::new(), "promise 3: a pod was lost");
         let in_view = self.in_view();
         let leaked =
             self.receiver.by_identity.difference(&in_view).find(|(uid, ..)| !self.forgiven.contains(uid));
@@ -202,7 +202,7 @@ impl Reference {
     }
 
     fn hear(&mut self, pod: &Pod) {
-        self.unheard.remove(&pod.uid);
+        self.unannounced.remove(&pod.uid);
         self.heard.insert(pod.uid.clone());
     }
 }

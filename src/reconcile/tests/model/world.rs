@@ -16,8 +16,8 @@ use super::{
 use crate::{
     model::{Event, EventKind, Pod, Reason, Time, api::EventState, cgroup::Reading},
     reconcile::{
-        Action, Cache, Call, Change, Counters, Disposition, Observed, Outcome, OwedEvent, PerEvent, Policy,
-        RowId, SavedRow, Scheduler, Unsaved, View, tests::next_call,
+        Action, Cache, Call, Change, Counters, Disposition, Observed, Outcome, PendingEvent, PerEvent,
+        Policy, RowId, SavedRow, Scheduler, Unsaved, View, tests::next_call,
     },
 };
 
@@ -148,7 +148,7 @@ impl World {
                 if self.scheduler.summary(self.now).all_planned {
                     let saved: BTreeSet<&String> = self.synced.values().map(|row| &row.pod.uid).collect();
                     assert!(
-                        self.reference.unheard.iter().all(|uid| saved.contains(uid)),
+                        self.reference.unannounced.iter().all(|uid| saved.contains(uid)),
                         "a shutdown forgot a pod"
                     );
                 }
@@ -186,9 +186,10 @@ impl World {
         }
         if self.settings.concurrency > 0 && !self.settings.limited && !self.scheduler.ledger.is_full() {
             let backlog = self.scheduler.backlog(self.now);
-            let starved =
-                backlog.iter().find(|owed| owed.event.pod.name != "0" && owed.state != EventState::Blocked);
-            assert_eq!(starved.map(|owed| &owed.event), None, "a failing pod starves another");
+            let starved = backlog
+                .iter()
+                .find(|pending| pending.event.pod.name != "0" && pending.state != EventState::Blocked);
+            assert_eq!(starved.map(|pending| &pending.event), None, "a failing pod starves another");
         }
         for _ in 0..5 {
             self.now += Duration::from_secs(60);
@@ -227,7 +228,7 @@ impl World {
                 !self.reference.view.contains_key(&dropped.uid)
                     || self.reference.stops.contains(&dropped.uid)
             );
-            self.reference.unheard.remove(&dropped.uid);
+            self.reference.unannounced.remove(&dropped.uid);
             self.reference.stops.remove(&dropped.uid);
         }
         self.update_stops();
@@ -259,22 +260,22 @@ impl World {
     fn check(&mut self) {
         let view = self.scheduler.ledger.pods().map(|pod| (pod.uid.clone(), Pod::clone(pod)));
         assert_eq!(view.collect::<BTreeMap<_, _>>(), self.reference.view);
-        // The deletes owed, what a plan and a shutdown add to them, the unheard, and what was in the view.
+        // The pending deletes, what a plan and a shutdown add to them, the unannounced, and what was in the view.
         let departed = self.scheduler.ledger.gone.len() + self.scheduler.ledger.stopping.len();
         assert!(departed <= 4 * LIMIT + 2 * NAMES as usize, "promise 6");
         let saved: BTreeSet<&String> = self.disk.values().map(|row| &row.pod.uid).collect();
         let unsaved = |uid: &&String| !saved.contains(uid) && !self.reference.view.contains_key(*uid);
-        assert!(self.reference.unheard.iter().filter(unsaved).count() <= LIMIT, "promise 6");
-        let owed: Vec<Event> = self.owed().into_iter().map(|owed| owed.event).collect();
+        assert!(self.reference.unannounced.iter().filter(unsaved).count() <= LIMIT, "promise 6");
+        let pending: Vec<Event> = self.pending().into_iter().map(|pending| pending.event).collect();
         self.reference.confirmed.extend(self.confirming.iter().cloned());
-        self.reference.check_receiver(&owed);
+        self.reference.check_receiver(&pending);
         self.confirming.retain(|identity| self.reference.confirmed.remove(identity));
     }
 
     /// The backlog, less the deletes that wait for their pods.
-    fn owed(&self) -> Vec<OwedEvent> {
+    fn pending(&self) -> Vec<PendingEvent> {
         let mut backlog = self.scheduler.backlog(self.now);
-        backlog.retain(|owed| owed.state != EventState::Stopping);
+        backlog.retain(|pending| pending.state != EventState::Stopping);
         backlog
     }
 
@@ -335,10 +336,11 @@ impl World {
                 let (before, in_view): (Vec<RowId>, _) =
                     (self.disk.keys().copied().collect(), self.reference.in_view());
                 self.save(unsaved);
-                let owed = before.iter().filter_map(|id| self.disk.get(id));
-                let owed = owed.filter(|row| !in_view.contains(&self.reference.identity(&row.pod))).count();
+                let pending = before.iter().filter_map(|id| self.disk.get(id));
+                let pending =
+                    pending.filter(|row| !in_view.contains(&self.reference.identity(&row.pod))).count();
                 let new = self.disk.values().any(|row| !before.contains(&row.id) && row.mark.is_none());
-                assert!(!new || owed < LIMIT, "promise 6: a new pod while too many deletes are owed");
+                assert!(!new || pending < LIMIT, "promise 6: a new pod while too many deletes are pending");
             }
             Action::Call(call) => {
                 let saved = self.synced.values().map(|row| self.reference.identity(&row.pod)).collect();
@@ -361,9 +363,10 @@ impl World {
             && !self.settings.limited
             && !self.scheduler.ledger.is_full()
         {
-            let backlog = self.owed();
+            let backlog = self.pending();
             // A step may still wait behind one that was under way, where a fresh plan would put it first.
-            let idle = backlog.iter().all(|owed| owed.state == EventState::Queued) && !backlog.is_empty();
+            let idle =
+                backlog.iter().all(|pending| pending.state == EventState::Queued) && !backlog.is_empty();
             assert!(!idle, "a slot is free, and an event waits for nothing");
         }
     }
@@ -395,7 +398,7 @@ impl World {
         };
         let abandoned =
             matches!(self.scheduler.finish(call.sequence, outcome, self.now), Disposition::Abandoned { .. });
-        let still_owed = self.owed();
+        let still_pending = self.pending();
         for event in &call.events {
             let (identity, created) = (self.reference.identity(&event.pod), event.kind == EventKind::Created);
             // Whoever gives an event up is taken to do its work by hand.
@@ -412,7 +415,7 @@ impl World {
                 && self.settings.once
                 && self.settings.concurrency > 0
                 && self.reference.in_view().contains(&identity)
-                && still_owed.iter().all(|owed| owed.event.pod.uid != event.pod.uid)
+                && still_pending.iter().all(|pending| pending.event.pod.uid != event.pod.uid)
             {
                 self.confirming.insert(identity);
             }
@@ -425,12 +428,12 @@ impl World {
         let Some(chosen) = backlog.get(place.unwrap_or(0) % backlog.len().max(1)) else { return };
         let uid = place.map(|_| chosen.event.pod.uid.as_str());
         let skipped = self.scheduler.skip(uid, self.now);
-        assert!(skipped.iter().any(|owed| owed.event == chosen.event));
-        skipped.iter().for_each(|owed| self.reference.stops.remove(&owed.event.pod.uid));
+        assert!(skipped.iter().any(|pending| pending.event == chosen.event));
+        skipped.iter().for_each(|pending| self.reference.stops.remove(&pending.event.pod.uid));
         self.update_stops();
-        skipped.iter().for_each(|owed| self.reference.skip(&owed.event));
+        skipped.iter().for_each(|pending| self.reference.skip(&pending.event));
         self.run();
-        let is_skipped = |call: &Call| skipped.iter().any(|owed| call.events == [owed.event.clone()]);
+        let is_skipped = |call: &Call| skipped.iter().any(|pending| call.events == [pending.event.clone()]);
         while let Some(index) =
             self.running.iter().position(is_skipped).filter(|_| self.settings.concurrency > 0)
         {
