@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     cache::Key,
-    ledger::{Departed, Ledger, Load},
+    ledger::{Ledger, Load},
     row::{DeliveryState, Row},
 };
 use crate::model::Pod;
@@ -29,37 +29,30 @@ impl Ledger {
             .reaches(Load { rows: times * self.limit.rows, bytes: times * self.limit.bytes })
     }
 
-    /// Where, in the order of departures, a plan must stop taking in pods that came and went, since each
+    /// Where, in the order of departures, a plan must stop taking in pods that have already left, since each
     /// adds a delete. `None` if there is room for all.
     pub(super) fn cutoff(&self) -> Option<u64> {
         let mut pending = self.pending_deletes();
         if pending.reaches(self.limit) {
             return Some(0);
         }
-        // Not the stopping ones: a partial plan leaves them out, so they would never use the room that they took.
-        let mut unannounced: Vec<&Departed> =
-            self.gone.values().filter(|gone| gone.row.state == DeliveryState::New).collect();
-        unannounced.sort_unstable_by_key(|gone| gone.order);
-        for gone in unannounced {
+        for leaver in oldest_first(self.unannounced()) {
             if pending.reaches(self.limit) {
-                return Some(gone.order);
+                return Some(leaver.order);
             }
-            pending = pending.plus(gone.bytes);
+            pending = pending.plus(leaver.bytes);
         }
         None
     }
 
     /// Forgets and returns the oldest departed pods that were never attempted, if there are too many.
     pub(super) fn shed(&mut self) -> Vec<Arc<Pod>> {
-        let unannounced = || self.leavers().filter(|leaver| leaver.row.state == DeliveryState::New);
-        let mut load = Load::of(unannounced());
+        let mut load = Load::of(self.unannounced());
         if !load.exceeds(self.limit) {
             return Vec::new();
         }
-        let mut oldest: Vec<Leaver<'_>> = unannounced().collect();
-        oldest.sort_unstable_by_key(|leaver| leaver.order);
         let mut dropped = Vec::new();
-        for Leaver { key, row, bytes, .. } in oldest {
+        for Leaver { key, row, bytes, .. } in oldest_first(self.unannounced()) {
             if load.exceeds(self.limit) {
                 load = Load { rows: load.rows - 1, bytes: load.bytes - bytes };
                 dropped.push(((key.clone(), row.id), row.stamp));
@@ -78,11 +71,21 @@ impl Ledger {
         Load::of(self.leavers().filter(|leaver| leaver.row.state != DeliveryState::New))
     }
 
+    fn unannounced(&self) -> impl Iterator<Item = Leaver<'_>> {
+        self.leavers().filter(|leaver| leaver.row.state == DeliveryState::New)
+    }
+
     fn leavers(&self) -> impl Iterator<Item = Leaver<'_>> {
         let gone = self.gone.iter().map(|((key, _), gone)| (key, &gone.row, gone.order, gone.bytes));
         let stopping = self.stopping_rows().map(|(key, row, wait)| (key, row, wait.order, wait.bytes));
         gone.chain(stopping).map(|(key, row, order, bytes)| Leaver { key, row, order, bytes })
     }
+}
+
+fn oldest_first<'a>(leavers: impl Iterator<Item = Leaver<'a>>) -> Vec<Leaver<'a>> {
+    let mut leavers: Vec<Leaver<'a>> = leavers.collect();
+    leavers.sort_unstable_by_key(|leaver| leaver.order);
+    leavers
 }
 
 impl Load {

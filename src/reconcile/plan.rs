@@ -53,7 +53,9 @@ impl Ledger {
     /// pods are those that departed before it.
     pub(super) fn draft_with(&self, cutoff: Option<u64>, now: Time) -> Plan {
         let partial = cutoff.is_some();
-        let admitted = |row: &Row| !partial || row.state != DeliveryState::New;
+        let admitted = |row: &Row, departure: Option<u64>| {
+            !partial || row.state != DeliveryState::New || departure.is_some_and(|order| Some(order) < cutoff)
+        };
         // A resync announces every pod, so it waits until new ones may be told of.
         let resync = !partial && self.resync_requested > self.resync_announced;
         let contested = self.contested();
@@ -70,7 +72,7 @@ impl Ledger {
         };
 
         let mut gone: Vec<(&Key, &Departed)> = self.gone.iter().map(|((key, _), gone)| (key, gone)).collect();
-        gone.retain(|(_, gone)| admitted(&gone.row) || Some(gone.order) < cutoff);
+        gone.retain(|(_, gone)| admitted(&gone.row, Some(gone.order)));
         gone.sort_unstable_by_key(|(_, gone)| (gone.row.is_unsent(), gone.order));
         let mut steps = Vec::new();
         for &(key, Departed { row, reason, stamp, .. }) in &gone {
@@ -81,7 +83,9 @@ impl Ledger {
             steps.push(step(key, row, EventKind::Deleted, *reason, *stamp));
         }
 
-        let wanted = |row: &Row| admitted(row) && row.mark != Some(Mark::Skipped);
+        let wanted = |key: &Key, row: &Row| {
+            admitted(row, self.stopping.get(key).map(|wait| wait.order)) && row.mark != Some(Mark::Skipped)
+        };
         for (key, row) in self.creates(&gone, resync, wanted) {
             let stamp = match row.state {
                 DeliveryState::Sure | DeliveryState::Sending => Stamp { since: now, live: !resync },
@@ -231,9 +235,9 @@ impl Ledger {
         &'a self,
         gone: &[(&'a Key, &'a Departed)],
         resync: bool,
-        wanted: impl Fn(&Row) -> bool,
+        wanted: impl Fn(&Key, &Row) -> bool,
     ) -> Vec<(&'a Key, &'a Row)> {
-        let row = |key: &'a Key| self.present.get(key).filter(|row| wanted(row));
+        let row = |key: &'a Key| self.present.get(key).filter(|row| wanted(key, row));
         let waiting = |key: &&'a Key| row(key).is_some_and(|row| row.state != DeliveryState::Sending);
         let mut keys: BTreeSet<&Key> = self.due.iter().filter(waiting).collect();
         if resync {

@@ -116,6 +116,22 @@ fn a_restart_waits_only_for_the_pods_that_may_still_run() {
 }
 
 #[test]
+fn stopping_pods_do_not_take_the_pending_deletes_past_the_limit() {
+    let mut bench = Bench::new(View { waits_for_stop: true, ..View::default() });
+    let announced = [0..900, 900..1800].map(|numbers| {
+        for pod in numbers.map(|n| pod(&format!("{n:04}"), "", "Running")) {
+            bench.update(pod.clone());
+            bench.delete(pod);
+        }
+        bench.flush()
+    });
+    assert_eq!(announced.each_ref().map(Vec::len), [900, 100]);
+    assert_eq!((announced[1][99].as_str(), bench.flush().len()), ("created added 0999", 0));
+    bench.read(&[(0, Absent)]);
+    assert_eq!([(); 2].map(|()| bench.flush().len()), [1000, 2 * 800]);
+}
+
+#[test]
 fn a_reload_can_begin_and_end_a_wait() {
     let mut bench = after_deleting(has_ip(), pod("a", "10.0.0.1", "Running"));
     bench.attach(waiting());
