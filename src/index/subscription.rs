@@ -70,7 +70,7 @@ impl Subscription {
     }
 
     pub(crate) fn summary(&self) -> Summary {
-        self.scheduler.lock().summary(self.clock.now())
+        self.scheduler.lock().summary()
     }
 
     pub(crate) fn counters(&self) -> Counters {

@@ -3,12 +3,13 @@
 use std::{collections::HashSet, sync::Arc};
 
 use super::{
+    ledger::Ledger,
     plan::Step,
     queue::{blockers, roots, without_running_deletes},
     row::{DeliveryState, ResyncId, ResyncToken, Stamp},
     scheduler::Scheduler,
 };
-use crate::model::{Event, Pod, Time, api::EventState};
+use crate::model::{Event, EventKind, Pod, Time, api::EventState};
 
 pub(crate) struct PendingEvent {
     pub event: Event,
@@ -49,7 +50,7 @@ impl Scheduler {
                     (None, Some(_)) => EventState::Retrying,
                     (None, None) => EventState::Queued,
                 },
-                since: pending_since(step),
+                since: pending_since(step.stamp, step.failing_since),
                 attempts: retry.map_or(0, |retry| retry.attempts),
                 blocked_by,
                 last_error: retry.and_then(|retry| retry.last_error.clone()),
@@ -86,11 +87,11 @@ impl Scheduler {
         skipped
     }
 
-    pub(crate) fn summary(&self, now: Time) -> Summary {
+    pub(crate) fn summary(&self) -> Summary {
         Summary {
             pods: self.ledger.present.len(),
             backlog: self.ledger.due.len() + self.ledger.gone.len(),
-            since: self.pending(now).iter().map(pending_since).min(),
+            since: self.oldest_pending(),
             failing: !self.retries.is_empty(),
             stopping: self.ledger.stopping.keys().filter(|key| !self.ledger.runs_on(key)).count(),
             all_planned: self.ledger.pending().all(|row| row.state != DeliveryState::New),
@@ -110,6 +111,18 @@ impl Scheduler {
         rows.map(|row| row.pod.clone()).collect()
     }
 
+    /// From the rows, because drafting a long backlog is too costly for each scrape.
+    fn oldest_pending(&self) -> Option<Time> {
+        let Ledger { present, due, gone, .. } = &self.ledger;
+        let running = self.running().map(|step| pending_since(step.stamp, step.failing_since));
+        let deletes =
+            gone.values().map(|gone| pending_since(gone.stamp, gone.row.failing_since(EventKind::Deleted)));
+        let unsent = gone.values().map(|gone| &gone.row).filter(|row| row.is_unsent());
+        let creates = due.iter().filter_map(|key| present.get(key)).chain(unsent);
+        let creates = creates.map(|row| pending_since(row.stamp, row.failing_since(EventKind::Created)));
+        running.chain(deletes).chain(creates).min().filter(|_| self.policy.is_some())
+    }
+
     fn pending(&self, now: Time) -> Vec<Step> {
         let mut steps: Vec<Step> = self.running().cloned().collect();
         if self.policy.is_some() {
@@ -119,6 +132,7 @@ impl Scheduler {
     }
 }
 
-fn pending_since(step: &Step) -> Time {
-    step.failing_since.map_or(step.stamp.since, |since| since.min(step.stamp.since))
+/// An event may have begun to fail in an earlier run.
+fn pending_since(stamp: Stamp, failing_since: Option<Time>) -> Time {
+    failing_since.map_or(stamp.since, |since| since.min(stamp.since))
 }

@@ -105,7 +105,7 @@ impl<'a> Rehearsal<'a> {
             let view = View { waits_for_stop: false, ..settings.policy.view.clone() };
             self.scheduler.attach(Policy { view, quota: None, ..settings.policy.clone() }, cache, NOW);
         }
-        let (name, kind, matched) = (&settings.name, kind.name(), self.scheduler.summary(NOW).pods);
+        let (name, kind, matched) = (&settings.name, kind.name(), self.scheduler.summary().pods);
         print(&format!("\nlistener {name} ({kind}): {matched} of {} pods match\n", cache.entries().len()))?;
         for WhenFailure { pod, cause } in self.scheduler.take_when_failures() {
             self.failures += 1;

@@ -275,7 +275,7 @@ fn large_records_close_the_door_and_are_dropped_sooner() {
         bench.delete(pod);
         dropped += bench.scheduler.shed().len();
     }
-    let (saved, held) = (bench.scheduler.saved_rows().len(), bench.scheduler.summary(NOW).backlog);
+    let (saved, held) = (bench.scheduler.saved_rows().len(), bench.scheduler.summary().backlog);
     let in_8_mib = (8 << 20) / large.heap_size();
     assert!(saved.abs_diff(in_8_mib) <= 1 && held.abs_diff(2 * in_8_mib) <= 2, "{saved} {held}");
     assert_eq!(held + dropped, 400);
@@ -293,7 +293,7 @@ fn a_shutdown_saves_new_pods_past_the_limit_but_not_without_end() {
         bench.delete(numbered(pending));
         bench.call(Outcome::Interrupted);
         bench.scheduler.close(NOW);
-        assert_eq!(bench.scheduler.summary(NOW).all_planned, remembered);
+        assert_eq!(bench.scheduler.summary().all_planned, remembered);
         bench.restart(View::default(), Vec::new());
         assert_eq!(bench.flush().len(), pending + usize::from(remembered));
     }

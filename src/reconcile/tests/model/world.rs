@@ -145,7 +145,7 @@ impl World {
             }
             Op::Restart(settings) => {
                 self.stop(settings);
-                if self.scheduler.summary(self.now).all_planned {
+                if self.scheduler.summary().all_planned {
                     let saved: BTreeSet<&String> = self.synced.values().map(|row| &row.pod.uid).collect();
                     assert!(
                         self.reference.unannounced.iter().all(|uid| saved.contains(uid)),
@@ -195,7 +195,7 @@ impl World {
             self.now += Duration::from_secs(60);
             self.flush(|_| Fate::Confirmed);
         }
-        let (summary, ledger) = (self.scheduler.summary(self.now), &self.scheduler.ledger);
+        let (summary, ledger) = (self.scheduler.summary(), &self.scheduler.ledger);
         assert_eq!(
             (summary.backlog, summary.failing, ledger.resynced()),
             (0, false, ledger.resync_requested)
@@ -235,7 +235,7 @@ impl World {
         while let Some(call) = next_call(&mut self.bystander, self.now) {
             self.bystander.finish(call.sequence, Outcome::Confirmed, self.now);
         }
-        let bystander = self.bystander.summary(self.now);
+        let bystander = self.bystander.summary();
         assert_eq!((bystander.pods, bystander.backlog), (self.server.len(), 0), "promise 5");
     }
 
@@ -266,6 +266,8 @@ impl World {
         let saved: BTreeSet<&String> = self.disk.values().map(|row| &row.pod.uid).collect();
         let unsaved = |uid: &&String| !saved.contains(uid) && !self.reference.view.contains_key(*uid);
         assert!(self.reference.unannounced.iter().filter(unsaved).count() <= LIMIT, "promise 6");
+        let oldest = self.pending().iter().map(|pending| pending.since).min();
+        assert_eq!(self.scheduler.summary().since.unwrap_or(self.now), oldest.unwrap_or(self.now));
         let pending: Vec<Event> = self.pending().into_iter().map(|pending| pending.event).collect();
         self.reference.confirmed.extend(self.confirming.iter().cloned());
         self.reference.check_receiver(&pending);
