@@ -6,10 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::support::{TIMEOUT, agent::Agent};
+use nix::{time::clock_getcpuclockid, unistd::Pid};
 
-/// `USER_HZ` is 100 on every architecture that Kubernetes supports.
-const MICROS_PER_TICK: f64 = 10_000.0;
+use crate::support::{TIMEOUT, agent::Agent};
 
 pub struct Cost(pub u32);
 
@@ -47,20 +46,10 @@ impl Cost {
         fs::read_dir(format!("/proc/{}/fd", self.0)).unwrap().count()
     }
 
-    /// User and system time of the live threads. None ends while it has work.
+    /// User and system time of all its threads, ended ones too, but not of its children.
     pub fn cpu_micros(&self) -> f64 {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.0)).unwrap().flatten();
-        let stats = threads.filter_map(|thread| fs::read_to_string(thread.path().join("schedstat")).ok());
-        stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1000.0).sum()
-    }
-
-    /// The same since the start, without its children's. Threads that have ended are counted only in
-    /// the process's own total, which is rounded down to ticks; so the larger figure is the truer.
-    pub fn total_cpu_micros(&self) -> f64 {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.0)).unwrap();
-        let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
-        let ticks: f64 = user_and_system.map(|ticks| ticks.parse::<f64>().unwrap()).sum();
-        self.cpu_micros().max(ticks * MICROS_PER_TICK)
+        let clock = clock_getcpuclockid(Pid::from_raw(self.0 as i32)).unwrap();
+        Duration::from(clock.now().unwrap()).as_secs_f64() * 1e6
     }
 
     fn field(&self, file: &str, name: &str) -> Option<f64> {

@@ -56,5 +56,5 @@ fn start_millis(node: &Node, listener: &str, pods: usize) -> f64 {
         sleep(Duration::from_millis(200));
     }
     assert_eq!(agent.wait_log("startup resync complete")["pods"], pods);
-    Cost::of(&agent).total_cpu_micros() / 1000.0
+    Cost::of(&agent).cpu_micros() / 1000.0
 }
