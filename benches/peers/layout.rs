@@ -1,7 +1,8 @@
 //! Writes build/layout.ld from the functions that the agent runs under callgrind. `make layout` runs it.
 
-use std::{collections::BTreeSet, fs, path::Path, process::Command};
+use std::{collections::BTreeSet, fs, path::Path, process::Command, sync::LazyLock};
 
+use regex::Regex;
 use serde_json::json;
 
 use crate::{
@@ -40,11 +41,20 @@ pub fn write() {
          - {{name: webhook, webhook: {{url: '{}'}}}}\n",
         hooks.url
     );
+    let dead = Server::start(|_, out| reply(out, "503 Service Unavailable", ""));
+    let templates = format!(
+        "stateDir: state\nresync: {{timeout: 5s}}\nshutdownTimeout: 1s\nlisteners:\n\
+         - {{name: log, match: {{when: 'pod.namespace != \"kube-system\"'}}, log: }}\n\
+         - {{name: file, file: {{path: pods.txt, template: '{{% for pod in pods %}}{{{{ pod.name }}}} {{% endfor %}}'}}}}\n\
+         - {{name: dead, webhook: {{url: '{}', template: '{{{{ events | tojson }}}}'}}}}\n",
+        dead.url
+    );
     let groups = [
         ("Each update", update),
         ("A first start", first_start),
         ("Saved state, probes, the socket and the exit", whole_life(&node, STANDARD, "second")),
         ("Commands and webhooks", whole_life(&node, &other_kinds, "third")),
+        ("Templates, files and failures", whole_life(&node, &templates, "fourth")),
     ];
 
     let (mut script, mut placed) = (format!("{HEAD}SECTIONS {{ .text.agent : {{\n"), Functions::new());
@@ -107,15 +117,11 @@ fn functions(profile: &Path) -> Functions {
     profile.lines().filter_map(|line| pattern(line.strip_prefix("fn=")?)).collect()
 }
 
-/// A Rust symbol without its hashes, which change with the compiler and the dependencies.
+/// A Rust symbol without what changes from one build to the next: the hashes of crates, the offsets of
+/// back-references, and any suffix from LLVM or callgrind.
 fn pattern(symbol: &str) -> Option<String> {
-    // callgrind adds the depth of a recursion.
-    let symbol = symbol.split('\'').next()?;
-    if symbol.starts_with("_ZN") {
-        return Some(format!("{}17h*", symbol.rsplit_once("17h")?.0));
-    }
-    // The standard library's newer form, in which each crate is `Cs`, a hash and `_`.
-    let mut parts = symbol.strip_prefix("_R")?.split("Cs");
-    let start = format!("_R{}", parts.next()?);
-    parts.try_fold(start, |pattern, part| Some(format!("{pattern}Cs*_{}", part.split_once('_')?.1)))
+    static VARYING: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("(Cs)[[:alnum:]]+_|(B)[[:alnum:]]{0,2}_").unwrap());
+    let symbol = symbol.split(['.', '\'']).next().filter(|symbol| symbol.starts_with("_R"))?;
+    Some(format!("{}*", VARYING.replace_all(symbol, "${1}${2}*_")))
 }
