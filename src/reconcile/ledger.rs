@@ -26,7 +26,8 @@ pub(super) struct Ledger {
     pub matcher: Matcher,
     /// Confirmed creates are marked, so that they are not announced again.
     pub once: bool,
-    pub present: BTreeMap<Key, Row>,
+    /// Rows are boxed because a B-tree leaves half of its slots empty.
+    pub present: BTreeMap<Key, Box<Row>>,
     pub gone: BTreeMap<(Key, RowId), Departed>,
     /// The present rows whose pods are deleted, but may still run.
     pub stopping: BTreeMap<Key, Stopping>,
@@ -47,7 +48,7 @@ pub(super) struct Ledger {
 }
 
 pub(super) struct Departed {
-    pub row: Row,
+    pub row: Box<Row>,
     pub reason: Reason,
     pub stamp: Stamp,
     pub order: u64,
@@ -69,7 +70,7 @@ impl Ledger {
     pub(super) fn restore(rows: impl IntoIterator<Item = SavedRow>, now: Time) -> Self {
         let stamp = Stamp { since: now, live: false };
         let departed = |saved: SavedRow| {
-            let row = Row::restore(saved, stamp);
+            let row = Box::new(Row::restore(saved, stamp));
             let (id, order) = ((Key::of(&row.pod), row.id), row.id);
             (id, Departed::new(row, Reason::Missed, stamp, order))
         };
@@ -177,13 +178,13 @@ impl Ledger {
     /// Every row that has been in a plan: all that the disk must hold.
     pub(super) fn saved_rows(&self) -> Vec<SavedRow> {
         let rows = self.present.values().chain(self.gone.values().map(|gone| &gone.row));
-        rows.filter(|row| row.state != DeliveryState::New).map(Row::to_saved).collect()
+        rows.filter(|row| row.state != DeliveryState::New).map(|row| row.to_saved()).collect()
     }
 
     /// The rows that have an event to come.
     pub(super) fn pending(&self) -> impl Iterator<Item = &Row> {
         let due = self.due.iter().filter_map(|key| self.present.get(key));
-        self.gone.values().map(|gone| &gone.row).chain(due)
+        self.gone.values().map(|gone| &gone.row).chain(due).map(Box::as_ref)
     }
 
     pub(super) fn observe(&mut self, key: &Key, pod: &Arc<Pod>, stamp: Stamp) -> bool {
@@ -243,7 +244,7 @@ impl Ledger {
         };
         let mut row = match reused {
             Some((_, gone)) => gone.row,
-            None => Row::new(self.count(), pod.clone(), reason, stamp),
+            None => Box::new(Row::new(self.count(), pod.clone(), reason, stamp)),
         };
         row.refresh(pod);
         if row.state != DeliveryState::Sure {
@@ -253,7 +254,7 @@ impl Ledger {
         self.insert(key.clone(), row);
     }
 
-    fn insert(&mut self, key: Key, row: Row) {
+    fn insert(&mut self, key: Key, row: Box<Row>) {
         if row.state != DeliveryState::Sure {
             self.due.insert(key.clone());
         }
@@ -309,7 +310,7 @@ impl Ledger {
 }
 
 impl Departed {
-    fn new(row: Row, reason: Reason, stamp: Stamp, order: u64) -> Self {
+    fn new(row: Box<Row>, reason: Reason, stamp: Stamp, order: u64) -> Self {
         Self { bytes: row.pod.heap_size(), row, reason, stamp, order, stopped: false }
     }
 }

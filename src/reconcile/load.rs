@@ -76,7 +76,7 @@ impl Ledger {
     }
 
     fn leavers(&self) -> impl Iterator<Item = Leaver<'_>> {
-        let gone = self.gone.iter().map(|((key, _), gone)| (key, &gone.row, gone.order, gone.bytes));
+        let gone = self.gone.iter().map(|((key, _), gone)| (key, &*gone.row, gone.order, gone.bytes));
         let stopping = self.stopping_rows().map(|(key, row, wait)| (key, row, wait.order, wait.bytes));
         gone.chain(stopping).map(|(key, row, order, bytes)| Leaver { key, row, order, bytes })
     }

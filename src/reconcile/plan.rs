@@ -237,7 +237,7 @@ impl Ledger {
         resync: bool,
         wanted: impl Fn(&Key, &Row) -> bool,
     ) -> Vec<(&'a Key, &'a Row)> {
-        let row = |key: &'a Key| self.present.get(key).filter(|row| wanted(key, row));
+        let row = |key: &'a Key| self.present.get(key).map(Box::as_ref).filter(|row| wanted(key, row));
         let waiting = |key: &&'a Key| row(key).is_some_and(|row| row.state != DeliveryState::Sending);
         let mut keys: BTreeSet<&Key> = self.due.iter().filter(waiting).collect();
         if resync {
@@ -260,13 +260,13 @@ impl Ledger {
 
 /// A step's row, and whether it is present.
 fn find<'a>(
-    present: &'a mut BTreeMap<Key, Row>,
+    present: &'a mut BTreeMap<Key, Box<Row>>,
     gone: &'a mut BTreeMap<(Key, RowId), Departed>,
     step: &Step,
 ) -> Option<(&'a mut Row, bool)> {
     match present.get_mut(&step.key) {
         Some(row) if row.id == step.row => Some((row, true)),
-        _ => gone.get_mut(&(step.key.clone(), step.row)).map(|gone| (&mut gone.row, false)),
+        _ => gone.get_mut(&(step.key.clone(), step.row)).map(|gone| (&mut *gone.row, false)),
     }
 }
 

@@ -57,7 +57,7 @@ impl Ledger {
 
     /// The pods whose cgroups are to be read. Before `attach`, those include what it would bring back.
     pub(super) fn stopping_pods(&self) -> Vec<Arc<Pod>> {
-        let departed = self.gone.values().filter(|gone| gone.may_run()).map(|gone| &gone.row);
+        let departed = self.gone.values().filter(|gone| gone.may_run()).map(|gone| &*gone.row);
         self.stopping_rows().map(|(_, row, _)| row).chain(departed).map(|row| row.pod.clone()).collect()
     }
 
@@ -93,7 +93,7 @@ impl Ledger {
     }
 
     pub(super) fn stopping_rows(&self) -> impl Iterator<Item = (&Key, &Row, &Stopping)> {
-        self.stopping.iter().map(|(key, wait)| (key, &self.present[key], wait))
+        self.stopping.iter().map(|(key, wait)| (key, &*self.present[key], wait))
     }
 
     /// Whether this is the old mirror of a static pod that has a new one.
