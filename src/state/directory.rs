@@ -76,6 +76,7 @@ impl StateDir {
     }
 
     /// Refuses the state of another cluster. State that names no cluster is adopted.
+    /// `ensure_locked` saves the cluster before any journal, so the first list need not wait for the disk.
     pub(crate) fn bind_to(&self, cluster: ClusterIdentity) -> Result<(), StateError> {
         let saved = self.saved_cluster()?;
         if let Some(saved) = saved.as_ref().filter(|saved| !saved.is_same_cluster(&cluster))
@@ -87,7 +88,6 @@ impl StateDir {
         let mut claim = self.claim.lock();
         claim.is_cluster_saved = saved.as_ref() == Some(&cluster);
         claim.cluster = Some(cluster);
-        self.save_cluster(&mut claim);
         Ok(())
     }
 

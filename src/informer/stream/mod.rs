@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// A list is parsed in batches of this size, so that little work is lost on the item that is cut off.
-const BATCH_BYTES: usize = 64 * 1024;
+const BATCH_BYTES: usize = 256 * 1024;
 
 /// A pod, and where it says it is.
 pub(crate) struct Item {

@@ -55,7 +55,7 @@ fn a_long_list_is_handed_over_as_it_arrives() {
         decoder.feed(chunk, &mut |_| count += 1).unwrap();
         assert!(decoder.buffer.len() < BATCH_BYTES);
     }
-    assert!(count > 850, "{count}");
+    assert!(count >= 1000 - BATCH_BYTES / 1000, "only {count}: more than a batch is held back");
     decoder.finish(&mut |_| count += 1).unwrap();
     assert_eq!(count, 1000);
 }
