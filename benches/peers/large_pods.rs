@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Three quarters of the chart's limit, which leaves the rest to hooks.
-const LIMIT_MIB: f64 = 48.0;
+pub const LIMIT_MIB: f64 = 48.0;
 /// It reads the whole payload.
 const COMMAND: &str = "exec: {command: [wc]}";
 

@@ -8,6 +8,7 @@ use std::{
 use crate::{
     Score,
     cost::Cost,
+    large_pods::LIMIT_MIB,
     pods,
     support::{
         agent::Agent,
@@ -86,7 +87,7 @@ pub fn many_listeners(score: &mut Score) {
     );
     let listeners: String =
         (0..64).map(|n| format!("- {{name: l{n}, rateLimit: {{interval: 0s}}, log: }}\n")).collect();
-    let [small, large] = [0..110, 110..1100].map(|numbers| {
+    let [(small, _), (large, peak)] = [0..110, 110..1100].map(|numbers| {
         let size = numbers.end;
         pods::fill(&node, numbers);
         let start = || agent(&node, &format!("stateDir: state-{size}\nlisteners:\n{listeners}"));
@@ -114,11 +115,13 @@ pub fn many_listeners(score: &mut Score) {
         let peak = cost.peak_mib();
         drop(agent);
         let restarted = start();
-        println!("| {size} | {cpu:.0} | {peak:.1} | {:.1} |", Cost::of(&restarted).peak_mib());
-        cpu
+        let restarted_peak = Cost::of(&restarted).peak_mib();
+        println!("| {size} | {cpu:.0} | {peak:.1} | {restarted_peak:.1} |");
+        (cpu, peak.max(restarted_peak))
     });
     println!();
     score.target("an event's CPU at 1,100 pods, × that at 110", large / small, 1.3);
+    score.target("memory with 1,100 pods, MiB", peak, LIMIT_MIB);
 }
 
 pub fn soak(score: &mut Score) {

@@ -68,9 +68,17 @@ impl PodIndex {
         self.inner.lock().cache.prepare(observed)
     }
 
-    /// The same for a record from a state file.
-    pub(crate) fn share_restored(&self, pod: &mut Arc<Pod>) {
-        self.inner.lock().cache.restore(pod, !self.is_listed());
+    /// The same for a record from a state file, since each listener's file has its own copy.
+    pub(crate) fn share_saved(&self, pod: Arc<Pod>) -> Arc<Pod> {
+        self.inner.lock().cache.share(&Key::of(&pod), pod)
+    }
+
+    /// Lets later state files and the first list share the records of `rows`.
+    pub(crate) fn restore(&self, rows: &[SavedRow]) {
+        if !self.is_listed() {
+            let cache = &mut self.inner.lock().cache;
+            rows.iter().for_each(|row| cache.restore(row.pod.clone()));
+        }
     }
 
     /// A subscription with the rows of an earlier run. It hears nothing until it is attached.
@@ -151,8 +159,11 @@ mod tests {
     #[test]
     fn equal_records_from_state_files_and_the_list_are_held_once() {
         let (index, record) = (PodIndex::default(), || Pod { uid: "a".into(), ..Pod::default() });
-        let mut restored = [record(), record()].map(Arc::new);
-        restored.iter_mut().for_each(|pod| index.share_restored(pod));
+        let restored = [record(), record()].map(|pod| {
+            let pod = index.share_saved(pod.into());
+            index.restore(&[SavedRow { id: 1, pod: pod.clone(), mark: None }]);
+            pod
+        });
         index.replace(vec![index.share(record().into())]);
         assert!(restored.iter().all(|pod| Arc::ptr_eq(pod, &index.pods(&Match::default())[0])));
         assert_eq!(Arc::strong_count(&restored[0]), 3);

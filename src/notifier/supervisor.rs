@@ -203,9 +203,10 @@ impl Supervisor {
 
     async fn restore(&self, name: &str) -> Result<Restored, String> {
         let (Some(state_dir), name) = (self.state_dir.clone(), name.to_owned()) else { return Ok(None) };
-        let (file, mut rows) =
-            blocking(move || StateFile::open(state_dir, &name)).await.map_err(|error| error.to_string())?;
-        rows.iter_mut().for_each(|row| self.index.share_restored(&mut row.pod));
+        let index = self.index.clone();
+        let open = move || StateFile::open(state_dir, &name, |pod| index.share_saved(pod));
+        let (file, rows) = blocking(open).await.map_err(|error| error.to_string())?;
+        self.index.restore(&rows);
         Ok(Some((file, rows)))
     }
 

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 pub(crate) use directory::StateDir;
 
-use crate::reconcile::Unsaved;
+use crate::{model::Pod, reconcile::Unsaved};
 use journal::{Journal, Rows};
 
 /// A listener's journal, which is written only while its directory is locked.
@@ -56,10 +56,14 @@ pub(crate) enum StateError {
 }
 
 impl StateFile {
-    /// Also returns the rows in it.
-    pub(crate) fn open(dir: Arc<StateDir>, listener: &str) -> Result<(Self, Rows), StateError> {
+    /// Also returns the rows in it, each with the record that `share` gives for its own.
+    pub(crate) fn open(
+        dir: Arc<StateDir>,
+        listener: &str,
+        share: impl Fn(Arc<Pod>) -> Arc<Pod>,
+    ) -> Result<(Self, Rows), StateError> {
         let dir_changes = dir.changes();
-        let (journal, rows) = Journal::open(dir.path().join(format!("{listener}.jsonl")))?;
+        let (journal, rows) = Journal::open(dir.path().join(format!("{listener}.jsonl")), share)?;
         Ok((Self { dir, journal, dir_changes }, rows))
     }
 

@@ -88,13 +88,15 @@ impl Cache {
         Observed { key, pod }
     }
 
-    /// Each listener's state file has its own copy of a record; this swaps in one that is held already.
-    pub(crate) fn restore(&mut self, pod: &mut Arc<Pod>, before_first_list: bool) {
-        let key = Key::of(pod);
-        *pod = self.share(&key, pod.clone());
-        if before_first_list {
-            self.restored.insert(key, pod.clone());
-        }
+    /// Holds a record from a state file, for the first list.
+    pub(crate) fn restore(&mut self, pod: Arc<Pod>) {
+        self.restored.insert(Key::of(&pod), pod);
+    }
+
+    /// An equal record that is held already, or else `pod`.
+    pub(crate) fn share(&self, key: &Key, pod: Arc<Pod>) -> Arc<Pod> {
+        let held = self.get(key).into_iter().chain(self.restored.get(key)).find(|held| **held == pod);
+        held.cloned().unwrap_or(pod)
     }
 
     /// The pods that match, by namespace and name.
@@ -129,11 +131,6 @@ impl Cache {
 
     fn records(&self) -> impl Iterator<Item = (&Key, &Arc<Pod>)> {
         self.entries().filter_map(|(key, pod)| Some((key, pod?)))
-    }
-
-    fn share(&self, key: &Key, pod: Arc<Pod>) -> Arc<Pod> {
-        let held = self.get(key).into_iter().chain(self.restored.get(key)).find(|held| **held == pod);
-        held.cloned().unwrap_or(pod)
     }
 
     fn depart(&mut self, observed: Observed, reason: Reason, now: Time) -> Change {

@@ -89,14 +89,14 @@ fn a_list_gives_a_uid_to_the_pod_that_had_it_first() {
     );
 
     let mut cache = Cache::default();
-    cache.restore(&mut Pod { kubelet_uid: STATIC.into(), ..mirror("z", "1", STATIC) }.into(), true);
+    cache.restore(Pod { kubelet_uid: STATIC.into(), ..mirror("z", "1", STATIC) }.into());
     assert_eq!(after_a_list(cache, vec![mirror("a", "2", STATIC), mirror("z", "3", STATIC)]), ["2", STATIC]);
 }
 
 #[test]
 fn a_static_pod_with_no_mirror_at_a_restart_keeps_its_uid() {
     let mut cache = Cache::default();
-    cache.restore(&mut Pod { kubelet_uid: STATIC.into(), ..mirror("etcd", "1", STATIC) }.into(), true);
+    cache.restore(Pod { kubelet_uid: STATIC.into(), ..mirror("etcd", "1", STATIC) }.into());
     cache.replace(Vec::new(), Reason::Missed, NOW);
     assert_eq!(kubelet_uid(cache.update(mirror("tenant", "2", STATIC).into())), "2");
     assert_eq!(kubelet_uid(cache.update(mirror("etcd", "3", STATIC).into())), STATIC);

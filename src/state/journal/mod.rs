@@ -64,7 +64,12 @@ struct Entry {
 }
 
 impl Journal {
-    pub(super) fn open(path: PathBuf) -> Result<(Self, Rows), StateError> {
+    /// Each record is shared as it is read. The allocator keeps what a thread has freed, so whole copies of
+    /// the view would add up, one for each thread that has read a file.
+    pub(super) fn open(
+        path: PathBuf,
+        share: impl Fn(Arc<Pod>) -> Arc<Pod>,
+    ) -> Result<(Self, Rows), StateError> {
         let mut reader = match File::open(&path) {
             Ok(file) => BufReader::new(file),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
@@ -97,7 +102,7 @@ impl Journal {
             match entry(&line) {
                 _ if line.is_empty() => break,
                 Some(Entry { row, pod: Some(pod), mark }) => {
-                    drop(rows.insert(row, SavedRow { id: row, pod, mark }))
+                    drop(rows.insert(row, SavedRow { id: row, pod: share(pod), mark }))
                 }
                 Some(Entry { row, pod: None, .. }) => drop(rows.remove(&row)),
                 None if Some(length) < synced => {

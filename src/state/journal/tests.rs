@@ -1,3 +1,5 @@
+use std::convert::identity;
+
 use proptest::{collection::vec, prelude::*, sample::Index};
 
 use super::*;
@@ -19,16 +21,16 @@ fn open(bytes: &[u8]) -> (Rows, bool) {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("a.jsonl");
     fs::write(&path, bytes).unwrap();
-    let (_, rows) = Journal::open(path.clone()).unwrap();
+    let (_, rows) = Journal::open(path.clone(), identity).unwrap();
     let aside = fs::read_dir(&dir).unwrap().map(|entry| entry.unwrap().path()).find(|other| *other != path);
     assert!(aside.as_ref().is_none_or(|aside| fs::read(aside).unwrap() == bytes));
-    assert_eq!(Journal::open(path).unwrap().1, rows, "what was salvaged is kept");
+    assert_eq!(Journal::open(path, identity).unwrap().1, rows, "what was salvaged is kept");
     (rows, aside.is_some())
 }
 
 fn sample() -> (Vec<u8>, Vec<u8>) {
     let dir = tempfile::tempdir().unwrap();
-    let (mut journal, _) = Journal::open(dir.path().join("a.jsonl")).unwrap();
+    let (mut journal, _) = Journal::open(dir.path().join("a.jsonl"), identity).unwrap();
     journal.rewrite(&rows(&[1, 2])).unwrap();
     let before = fs::read(journal.path()).unwrap();
     journal.append(&unsaved(&[3], &[1])).unwrap();
@@ -60,9 +62,19 @@ fn any_cut_or_flipped_byte_is_noticed_and_invents_no_pod() {
 }
 
 #[test]
+fn rows_hold_the_shared_records() {
+    let dir = tempfile::tempdir().unwrap();
+    let (path, held) = (dir.path().join("a.jsonl"), rows(&[2]).remove(0).pod);
+    fs::write(&path, sample().1).unwrap();
+    let (_, found) = Journal::open(path, |pod| if pod == held { held.clone() } else { pod }).unwrap();
+    assert_eq!(found, rows(&[2, 3]));
+    assert!(Arc::ptr_eq(&found[0].pod, &held));
+}
+
+#[test]
 fn churn_keeps_the_file_small() {
     let dir = tempfile::tempdir().unwrap();
-    let (mut journal, _) = Journal::open(dir.path().join("a.jsonl")).unwrap();
+    let (mut journal, _) = Journal::open(dir.path().join("a.jsonl"), identity).unwrap();
     for id in 1..300 {
         let saved = if journal.wants_rewrite() {
             journal.rewrite(&rows(&[id]))
@@ -72,13 +84,13 @@ fn churn_keeps_the_file_small() {
         saved.unwrap();
     }
     assert!(fs::read_to_string(journal.path()).unwrap().lines().count() < 2 * SPARE_LINES);
-    assert_eq!(Journal::open(journal.path).unwrap().1, rows(&[299]));
+    assert_eq!(Journal::open(journal.path, identity).unwrap().1, rows(&[299]));
 }
 
 #[test]
 fn an_oversized_record_is_bounded_as_it_is_read() {
     let dir = tempfile::tempdir().unwrap();
-    let (mut journal, _) = Journal::open(dir.path().join("a.jsonl")).unwrap();
+    let (mut journal, _) = Journal::open(dir.path().join("a.jsonl"), identity).unwrap();
     let annotations = (0..20_000).map(|n| (n.to_string(), String::new())).collect();
     journal.rewrite(&vec![row(1, Pod { annotations, ..Pod::default() })]).unwrap();
     let (found, damaged) = open(&fs::read(journal.path()).unwrap());
@@ -94,7 +106,7 @@ fn any_saves() -> impl Strategy<Value = Vec<(Vec<RowId>, Vec<RowId>)>> {
 /// The file and the live rows before the first save and after each.
 fn history(saves: &[(Vec<RowId>, Vec<RowId>)]) -> Vec<(Vec<u8>, Rows)> {
     let dir = tempfile::tempdir().unwrap();
-    let (mut journal, _) = Journal::open(dir.path().join("a.jsonl")).unwrap();
+    let (mut journal, _) = Journal::open(dir.path().join("a.jsonl"), identity).unwrap();
     journal.rewrite(&Rows::new()).unwrap();
     let (mut live, mut history) = (BTreeMap::new(), vec![(fs::read(journal.path()).unwrap(), Rows::new())]);
     for (add, forget) in saves {
@@ -133,7 +145,7 @@ proptest! {
         let dir = tempfile::tempdir().unwrap();
         fs::write(dir.path().join("a.jsonl"), &file).unwrap();
         // The byte may have made it a file of a newer format.
-        if !matches!(Journal::open(dir.path().join("a.jsonl")), Err(StateError::Newer(..))) {
+        if !matches!(Journal::open(dir.path().join("a.jsonl"), identity), Err(StateError::Newer(..))) {
             let (found, damaged) = open(&file);
             prop_assert!(found.iter().all(|row| rows(&[row.id]).contains(row)));
             prop_assert!(damaged || live.iter().all(|row| found.contains(row)));
