@@ -1,6 +1,6 @@
 //! The agent from start to shutdown. A task that dies takes it down.
 
-use std::{convert::Infallible, future::pending, sync::Arc};
+use std::{convert::Infallible, future::pending, path::PathBuf, sync::Arc};
 
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -9,7 +9,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::info;
 
-use super::{error::Error, reload::Reloader};
+use super::{error::Error, reload::Reloader, state::State};
 use crate::{
     config::{Config, Loaded},
     host::Host,
@@ -46,10 +46,11 @@ impl Life {
     pub(super) async fn run(
         self,
         loaded: Loaded,
+        has_default_state: bool,
         own: Vec<(ListenerSettings, Sink)>,
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), Error> {
-        let Loaded { config, path, sources } = loaded;
+        let Loaded { config, path, sources, overrides } = loaded;
         info!(
             version = env!("CARGO_PKG_VERSION"),
             node = self.origin.node,
@@ -60,25 +61,27 @@ impl Life {
         );
         config.log_warnings();
         let hangup = path.as_ref().map(|_| signal(SignalKind::hangup())).transpose().map_err(Error::other)?;
+
+        let mut shutdown = std::pin::pin!(shutdown);
+        // The lock comes first, so that a second agent leaves the socket of the first alone.
+        let (cluster, state) = tokio::select! {
+            opened = self.open_state(&config, path.clone().filter(|_| has_default_state)) => opened?,
+            () = &mut shutdown => return Ok(()),
+        };
         let reloader = path.zip(hangup).map(|(path, hangup)| Reloader {
             path,
             hangup,
+            overrides,
+            state: state.clone(),
             started_with: config.clone(),
             sources,
             listeners: self.listeners.clone(),
             metrics: self.metrics.clone(),
         });
-
-        let mut shutdown = std::pin::pin!(shutdown);
-        // The lock comes first, so that a second agent leaves the socket of the first alone.
-        let state_dir = tokio::select! {
-            state_dir = self.open_state_dir(&config) => state_dir?,
-            () = &mut shutdown => return Ok(()),
-        };
         let servers = Servers::bind(config.http, config.socket.as_deref()).map_err(Error::other)?;
         let work = async {
             let (informer, mut supervisor, _upkeep) = tokio::select! {
-                parts = self.start(&config, own, state_dir) => parts?,
+                parts = self.start(&config, own, cluster, state.dir()) => parts?,
                 () = &mut shutdown => return Ok(()),
             };
             let told_at = self.serve(&config, informer, &mut supervisor, reloader, shutdown).await?;
@@ -100,11 +103,18 @@ impl Life {
         }
     }
 
-    async fn open_state_dir(&self, config: &Config) -> Result<Option<Arc<StateDir>>, Error> {
-        let (path, node) = (config.state_dir.clone(), self.origin.node.clone());
-        blocking(move || path.map(|path| StateDir::open(&path, &node)).transpose())
-            .await
-            .map_err(Error::other)
+    /// Reads the kubeconfig too, since state belongs to one cluster.
+    async fn open_state(
+        &self,
+        config: &Config,
+        default_for: Option<PathBuf>,
+    ) -> Result<(Cluster, State), Error> {
+        let cluster = Cluster::load(self.cluster.clone()).await.map_err(Error::other)?;
+        let (setting, identity, node) = (config.state.clone(), cluster.identity(), self.origin.node.clone());
+        let state = blocking(move || State::open(setting, default_for, identity, &node)).await?;
+        state.check(&config.listeners).map_err(Error::other)?;
+        state.log();
+        Ok((cluster, state))
     }
 
     /// Reads the credentials and the state. Nothing is sent yet, so it may be given up at any point.
@@ -112,13 +122,11 @@ impl Life {
         &self,
         config: &Config,
         own: Vec<(ListenerSettings, Sink)>,
+        cluster: Cluster,
         state_dir: Option<Arc<StateDir>>,
     ) -> Result<(Informer, Supervisor, Option<AbortOnDropHandle<Infallible>>), Error> {
-        let cluster = Cluster::load(self.cluster.clone()).await.map_err(Error::other)?;
-        let upkeep = match state_dir.clone() {
-            Some(dir) => Some(bind_state(dir, cluster.clone()).await?),
-            None => None,
-        };
+        let upkeep =
+            state_dir.clone().map(|dir| AbortOnDropHandle::new(tokio::spawn(dir.maintain(cluster.clone()))));
         let recorder = match config.kubernetes_events {
             true => Recorder::start(cluster.clone(), self.origin.node.clone(), self.metrics.clone()),
             false => Recorder::default(),
@@ -183,11 +191,4 @@ impl Life {
     fn resyncs(&self, config: &Config) -> Resyncs {
         Resyncs { index: self.index.clone(), timeout: config.resync_timeout }
     }
-}
-
-/// Refuses the state of another cluster, then starts the task that keeps the directory in place.
-async fn bind_state(dir: Arc<StateDir>, cluster: Cluster) -> Result<AbortOnDropHandle<Infallible>, Error> {
-    let (bound, identity) = (dir.clone(), cluster.identity());
-    blocking(move || bound.bind_to(identity)).await.map_err(Error::other)?;
-    Ok(AbortOnDropHandle::new(tokio::spawn(dir.maintain(cluster))))
 }

@@ -3,6 +3,7 @@
 mod error;
 mod life;
 mod reload;
+mod state;
 
 use std::{iter, path::PathBuf};
 
@@ -28,13 +29,21 @@ pub struct Agent {
     node: String,
     config_file: Option<PathBuf>,
     pub(crate) cluster: ClusterOptions,
+    /// `podbell run` finds a state directory and the cgroups by itself. An embedded agent does not.
+    pub(crate) is_command: bool,
     own: Vec<(ListenerSettings, Sink)>,
 }
 
 impl Agent {
     /// An agent for the node of that name.
     pub fn new(node: impl Into<String>) -> Self {
-        Self { node: node.into(), config_file: None, cluster: ClusterOptions::default(), own: Vec::new() }
+        Self {
+            node: node.into(),
+            config_file: None,
+            cluster: ClusterOptions::default(),
+            is_command: false,
+            own: Vec::new(),
+        }
     }
 
     /// Takes `stateDir`, the servers and further listeners from a configuration file. The agent
@@ -113,7 +122,7 @@ impl Agent {
         started: Instant,
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), Error> {
-        let Self { node, cluster, own, .. } = self;
+        let Self { node, cluster, own, is_command, .. } = self;
         // The name goes into a path and a field selector.
         if node.len() > 253 || !node.split('.').all(text::is_dns_part) {
             return Err(Error::usage(format!(
@@ -125,7 +134,7 @@ impl Agent {
             host = blocking(move || Host::open(&paths)) => host.map_err(Error::other)?,
             () = &mut shutdown => return Ok(()),
         };
-        Life::new(node, cluster, host, started).run(loaded, own, shutdown).await
+        Life::new(node, cluster, host, started).run(loaded, is_command, own, shutdown).await
     }
 
     fn check(&self, name: &str, settings: &str, listener: &impl Listener) -> Result<ListenerSettings, Error> {

@@ -9,8 +9,9 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
+use super::state::State;
 use crate::{
-    config::{Config, Sources},
+    config::{Config, Overrides, Sources},
     k8s::EventReason,
     metrics::Metrics,
     model::{api::RefusedReload, time},
@@ -28,6 +29,8 @@ const READ_TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) struct Reloader {
     pub path: PathBuf,
     pub hangup: Signal,
+    pub overrides: Overrides,
+    pub state: State,
     /// The configuration at the start, whose other keys stay in force.
     pub started_with: Config,
     /// The files as they were at the last attempt, so that a broken one is reported once.
@@ -77,13 +80,8 @@ impl Reloader {
         let (path, mut sources) = (self.path.clone(), Sources::default());
         let config;
         (config, self.sources) = blocking(move || (Config::load(&path, &mut sources), sources)).await;
-        let config = config?;
-        if config.blank {
-            return Err(format!(
-                "{}: the file is empty; to have no listeners, write `listeners: []`",
-                self.path.display()
-            ));
-        }
+        let config = self.overrides.apply(config?);
+        self.state.check(&config.listeners)?;
         let prepared = supervisor.prepare(&config.listeners).await?;
         Ok((config, prepared))
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::scalar::{Address, Span, Text};
+use super::scalar::{Address, Span, StateSetting, Text};
 use crate::{
     logging::{Format, Level},
     model::Match,
@@ -18,8 +18,8 @@ use crate::{
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(title = "podbell", extend("patternProperties" = {"^x-": true}))]
 pub(super) struct Root {
-    /// Where to remember what listeners were told. Unset: nothing is remembered across restarts.
-    pub state_dir: Option<PathBuf>,
+    /// Where to keep state across restarts, or false for none. Default: systemd's or the user's state directory.
+    pub state_dir: Option<StateSetting>,
     pub resync: Option<Resync>,
     /// How long to go on delivering after SIGTERM. Default: 10s.
     pub shutdown_timeout: Option<Span>,
@@ -63,7 +63,7 @@ pub(super) struct Server {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Host {
-    /// Where the node's /sys/fs/cgroup is mounted, for waitForStop and a record's cgroup. Unset: off.
+    /// Where the node's /sys/fs/cgroup is mounted, for waitForStop and a record's cgroup. Default: that path.
     pub cgroups: Option<PathBuf>,
     /// Where the node's /proc is mounted, for the socket's pid filter. Unset: off.
     pub proc: Option<PathBuf>,
@@ -82,9 +82,9 @@ pub(super) struct Listener {
     pub r#match: Option<Match>,
     /// Values whose change is reported as a delete and a create.
     pub track: Option<Vec<Track>>,
-    /// Keep a pod that once matched in the view until it is gone.
+    /// Hold a pod that once matched until it is deleted. With false, a hook with onDeleted follows its view.
     pub sticky: Option<bool>,
-    /// Hold a deleted pod's delete until its containers have stopped. Needs host.cgroups.
+    /// Hold a deleted pod's delete until its containers have stopped. Default: true for a hook that holds its pods.
     pub wait_for_stop: Option<bool>,
     pub rate_limit: Option<RateLimit>,
     /// For each command or request. Default: 30s.

@@ -10,7 +10,6 @@ use super::{
     warnings,
 };
 use crate::{
-    host::HostPaths,
     listener::Kind,
     notifier::{ConfiguredListener, ListenerSettings, MOST_LISTENERS},
     reconcile::{PerEvent, Policy, View},
@@ -52,7 +51,6 @@ pub(crate) fn own_listener(name: &str, yaml: &str, per_event: bool) -> Result<Li
 
 pub(super) fn check_all(
     entries: Vec<keys::Listener>,
-    host: &HostPaths,
     files: &mut Files<'_>,
 ) -> Result<Vec<ConfiguredListener>, Fault> {
     if entries.len() > MOST_LISTENERS {
@@ -63,7 +61,7 @@ pub(super) fn check_all(
     }
     let mut listeners: Vec<ConfiguredListener> = Vec::new();
     for (index, entry) in entries.into_iter().enumerate() {
-        let listener = check(entry, host, files).and_then(|new| no_clash(&new, &listeners).map(|()| new));
+        let listener = check(entry, files).and_then(|new| no_clash(&new, &listeners).map(|()| new));
         listeners.push(listener.map_err(|fault| fault.below(&format!("listeners.{index}")))?);
     }
     Ok(listeners)
@@ -92,17 +90,7 @@ fn no_clash(new: &ConfiguredListener, earlier: &[ConfiguredListener]) -> Result<
     Ok(())
 }
 
-fn check(
-    mut keys: keys::Listener,
-    host: &HostPaths,
-    files: &mut Files<'_>,
-) -> Result<ConfiguredListener, Fault> {
-    if keys.wait_for_stop == Some(true) && host.cgroups.is_none() {
-        return Err(Fault::new(
-            "waitForStop",
-            "needs host.cgroups; set that to a mount of the node's /sys/fs/cgroup (in the chart, host.cgroups: true)",
-        ));
-    }
+fn check(mut keys: keys::Listener, files: &mut Files<'_>) -> Result<ConfiguredListener, Fault> {
     let follows = keys.file.is_some() && keys.track.is_none();
     let (mut settings, per_event) = (settings(&mut keys)?, PerEventKeys::of(&keys));
     let kind = kind::check(&settings.name, keys, files)?;

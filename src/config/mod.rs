@@ -3,6 +3,7 @@
 mod keys;
 mod kind;
 mod listener;
+mod overrides;
 mod scalar;
 mod sources;
 mod warnings;
@@ -14,8 +15,11 @@ use std::{
 };
 
 use schemars::{Schema, generate::SchemaSettings, transform::RecursiveTransform};
+use tracing::warn;
 
 pub(crate) use listener::own_listener;
+pub(crate) use overrides::Overrides;
+pub(crate) use scalar::StateSetting;
 pub(crate) use sources::Sources;
 
 use crate::{
@@ -28,7 +32,7 @@ use scalar::Span;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Config {
-    pub state_dir: Option<PathBuf>,
+    pub state: StateSetting,
     pub resync_timeout: Duration,
     pub relist_every: Duration,
     pub shutdown_timeout: Duration,
@@ -39,10 +43,10 @@ pub(crate) struct Config {
     pub socket: Option<PathBuf>,
     pub host: HostPaths,
     pub listeners: Vec<ConfiguredListener>,
-    /// The file had nothing in it but comments.
-    pub blank: bool,
     /// Keys that are accepted but empty, each with its line.
     pub warnings: Vec<String>,
+    /// The file has no `listeners`, as when it is cut off.
+    lacks_listeners: bool,
 }
 
 /// A configuration, with where it came from.
@@ -50,6 +54,8 @@ pub(crate) struct Loaded {
     pub config: Config,
     pub path: Option<PathBuf>,
     pub sources: Sources,
+    /// They are in `config` already.
+    pub overrides: Overrides,
 }
 
 /// A key whose value is refused, by its dotted path below whatever is being read.
@@ -70,9 +76,13 @@ impl Loaded {
         let mut sources = Sources::default();
         let config = match path {
             Some(path) => Config::load(path, &mut sources)?,
-            None => Config::parse("", Path::new(""), &mut sources)?,
+            None => Config { lacks_listeners: false, ..Config::parse("{}", Path::new(""), &mut sources)? },
         };
-        Ok(Self { config, path: path.map(Path::to_owned), sources })
+        Ok(Self { config, path: path.map(Path::to_owned), sources, overrides: Overrides::default() })
+    }
+
+    pub(crate) fn with(self, overrides: Overrides) -> Self {
+        Self { config: overrides.apply(self.config), overrides, ..self }
     }
 }
 
@@ -96,7 +106,7 @@ impl Config {
     /// The keys that differ from `running` and take effect only at a start.
     pub(crate) fn needs_restart(&self, running: &Self) -> Vec<&'static str> {
         let differences = [
-            ("stateDir", self.state_dir != running.state_dir),
+            ("stateDir", self.state != running.state),
             ("resync.timeout", self.resync_timeout != running.resync_timeout),
             ("resync.relistEvery", self.relist_every != running.relist_every),
             ("shutdownTimeout", self.shutdown_timeout != running.shutdown_timeout),
@@ -113,10 +123,20 @@ impl Config {
 
     pub(crate) fn log_warnings(&self) {
         warnings::log(&self.warnings);
+        self.missing_listeners().inspect(|warning| warn!("{warning}"));
+    }
+
+    pub(crate) fn missing_listeners(&self) -> Option<&'static str> {
+        self.lacks_listeners.then_some(
+            "the configuration has no `listeners`, so podbell only logs; check that the file is whole, or add the key",
+        )
     }
 
     fn parse(text: &str, dir: &Path, sources: &mut Sources) -> Result<Self, String> {
         let document = Document::parse(text)?;
+        if document.is_empty() {
+            return Err("the file is empty; add your listeners, or write `listeners: []` to have none".into());
+        }
         Self::check(document.read()?, &document, &mut Files { dir, sources })
             .map_err(|fault| fault.place(&document))
     }
@@ -130,7 +150,10 @@ impl Config {
             proc: files.optional("host.proc", proc)?,
         };
         Ok(Self {
-            state_dir: files.optional("stateDir", root.state_dir)?,
+            state: match root.state_dir.unwrap_or_default() {
+                StateSetting::At(path) => StateSetting::At(files.path("stateDir", &path)?),
+                other => other,
+            },
             resync_timeout: at_least("resync.timeout", resync.timeout, Duration::from_millis(1))?
                 .unwrap_or(Duration::from_secs(60)),
             relist_every: at_least("resync.relistEvery", resync.relist_every, Duration::from_secs(1))?
@@ -141,12 +164,12 @@ impl Config {
             log_level: log.level.unwrap_or_default(),
             http: server.http.map(|address| address.0),
             socket: files.optional("server.socket", server.socket)?,
+            lacks_listeners: root.listeners.is_none(),
             listeners: match root.listeners {
-                Some(listeners) => listener::check_all(listeners, &host, files)?,
+                Some(listeners) => listener::check_all(listeners, files)?,
                 None => vec![listener::default_log()],
             },
             host,
-            blank: document.is_empty(),
             warnings: warnings::find(document),
         })
     }

@@ -3,6 +3,7 @@
 use std::{
     borrow::Cow,
     net::{Ipv6Addr, SocketAddr, ToSocketAddrs},
+    path::PathBuf,
     time::Duration,
 };
 
@@ -19,6 +20,31 @@ pub(super) struct Span(pub Duration);
 #[derive(serde::Deserialize)]
 #[serde(try_from = "Text")]
 pub(super) struct Address(pub SocketAddr);
+
+/// A directory, or `false`.
+#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
+#[serde(try_from = "Text")]
+pub(crate) enum StateSetting {
+    #[default]
+    Default,
+    Off,
+    At(PathBuf),
+}
+
+impl TryFrom<Text> for StateSetting {
+    type Error = String;
+
+    fn try_from(Text(text): Text) -> Result<Self, String> {
+        match text.to_lowercase().as_str() {
+            "false" => Ok(Self::Off),
+            // These are meant as a switch more often than as a directory's name.
+            "true" | "yes" | "on" | "no" | "off" | "none" => Err(format!(
+                "{text:?} is ambiguous; write false for no state, ./{text} for a directory, or remove the key for the default"
+            )),
+            _ => Ok(Self::At(text.into())),
+        }
+    }
+}
 
 impl TryFrom<Text> for Span {
     type Error = String;
@@ -68,3 +94,4 @@ const SPAN: &str = concat!(
 
 schema!(Span, {"type": ["string", "integer"], "pattern": SPAN, "minimum": 0, "maximum": 0});
 schema!(Address, {"type": "string", "pattern": ":[0-9]+$"});
+schema!(StateSetting, {"anyOf": [{"type": "string"}, {"const": false}]});

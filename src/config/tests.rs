@@ -19,11 +19,29 @@ listeners:
 ";
 
 #[test]
-fn an_empty_file_gives_the_documented_defaults() {
-    for text in ["", "# nothing\n", "---\n", "{}", "listeners:\nserver:\nresync:\nlog:\n"] {
+fn an_empty_file_is_refused() {
+    for text in ["", " \r\n", "# nothing\n", "---\n", "---\n# nothing\n...\n", "null"] {
+        assert!(parse(text).unwrap_err().starts_with("the file is empty; add"), "{text}");
+    }
+}
+
+#[test]
+fn the_state_is_a_directory_or_off_and_a_word_that_could_be_either_is_refused() {
+    let state = |value: &str| parse(&format!("stateDir: {value}")).map(|config| config.state);
+    assert_eq!(["false", "False", "'false'"].map(state), [const { Ok(StateSetting::Off) }; 3]);
+    assert_eq!(state("./off"), Ok(StateSetting::At("/etc/podbell/off".into())));
+    for word in ["true", "no", "Off", "none"] {
+        assert!(state(word).unwrap_err().starts_with(&format!("line 1: stateDir: {word:?} is ambiguous")));
+    }
+}
+
+#[test]
+fn a_file_without_listeners_gives_the_documented_defaults_and_a_warning() {
+    for text in ["{}", "x-anchor: 1", "listeners:\nserver:\nresync:\nlog:\n"] {
         let config = parse(text).unwrap();
+        assert!(config.missing_listeners().is_some());
         assert_eq!((config.resync_timeout.as_secs(), config.relist_every.as_secs()), (60, 1800));
-        assert_eq!((config.http, config.socket, config.state_dir), (None, None, None));
+        assert_eq!((config.http, config.socket, config.state), (None, None, StateSetting::Default));
         assert_eq!(
             config.listeners,
             parse("listeners: [{name: log, log: {}, timeout: 30s, rateLimit: {interval: 500ms, burst: 1}}]")
@@ -31,7 +49,8 @@ fn an_empty_file_gives_the_documented_defaults() {
                 .listeners
         );
     }
-    assert_eq!(parse("listeners: []").unwrap().listeners, []);
+    let none = parse("listeners: []").unwrap();
+    assert_eq!((none.missing_listeners(), none.listeners), (None, vec![]));
 }
 
 #[test]
@@ -46,7 +65,7 @@ listeners:
     name: b
 ";
     let expected = parse(PLAIN).unwrap();
-    assert_eq!(expected.state_dir.as_deref(), Some(Path::new("/etc/podbell/state")));
+    assert_eq!(expected.state, StateSetting::At("/etc/podbell/state".into()));
     let spellings = [
         PLAIN.replace('\n', "\r\n"),
         PLAIN.replace("log: {}", "log:"),

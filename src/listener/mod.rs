@@ -93,6 +93,17 @@ impl Kind {
         }
     }
 
+    /// Whether a delete makes it run a command or send a request.
+    pub(crate) fn sends_deletes(&self) -> bool {
+        match self {
+            Self::Log | Self::File(_) => false,
+            Self::Exec(exec) => !matches!(exec, exec::ExecSettings::PerEvent { on_deleted: None, .. }),
+            Self::Webhook(settings) => {
+                !matches!(settings.routes, webhook::Routes::PerEvent { on_deleted: None, .. })
+            }
+        }
+    }
+
     /// Whether it reads `pods`.
     pub(crate) fn wants_pods(&self) -> bool {
         match self {

@@ -65,7 +65,7 @@ impl StateDir {
         }
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
@@ -78,7 +78,7 @@ impl StateDir {
     /// Refuses the state of another cluster. State that names no cluster is adopted.
     /// `ensure_locked` saves the cluster before any journal, so the first list need not wait for the disk.
     pub(crate) fn bind_to(&self, cluster: ClusterIdentity) -> Result<(), StateError> {
-        let saved = self.saved_cluster()?;
+        let saved = saved_cluster(&self.path)?;
         if let Some(saved) = saved.as_ref().filter(|saved| !saved.is_same_cluster(&cluster))
             && !self.listeners().is_empty()
         {
@@ -138,19 +138,6 @@ impl StateDir {
         self.ensure_locked().and_then(|()| fs::metadata(&self.path)?.modified()).ok()
     }
 
-    fn saved_cluster(&self) -> Result<Option<ClusterIdentity>, StateError> {
-        let path = self.path.join(CLUSTER_FILE);
-        let file = match File::open(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            opened => opened,
-        };
-        let mut bytes = Vec::new();
-        file.and_then(|file| file.take(MAX_CLUSTER_FILE_BYTES).read_to_end(&mut bytes))
-            .and_then(|_| serde_json::from_slice(&bytes).map_err(|_| io::Error::other("it is damaged")))
-            .map(Some)
-            .map_err(|error| StateError::UnknownCluster(path, error))
-    }
-
     /// A failure is left for the next call. The journals fail as well, and report it.
     fn save_cluster(&self, claim: &mut Claim) {
         let Some(cluster) = claim.cluster.as_ref().filter(|_| !claim.is_cluster_saved) else { return };
@@ -163,6 +150,19 @@ impl StateDir {
         };
         claim.is_cluster_saved = write().is_ok();
     }
+}
+
+pub(super) fn saved_cluster(dir: &Path) -> Result<Option<ClusterIdentity>, StateError> {
+    let path = dir.join(CLUSTER_FILE);
+    let file = match File::open(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        opened => opened,
+    };
+    let mut bytes = Vec::new();
+    file.and_then(|file| file.take(MAX_CLUSTER_FILE_BYTES).read_to_end(&mut bytes))
+        .and_then(|_| serde_json::from_slice(&bytes).map_err(|_| io::Error::other("it is damaged")))
+        .map(Some)
+        .map_err(|error| StateError::UnknownCluster(path, error))
 }
 
 fn create_and_lock(dir: &Path) -> Result<File, StateError> {

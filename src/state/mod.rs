@@ -1,5 +1,6 @@
 //! The state directory: what each listener may know, kept across restarts.
 
+mod default;
 mod directory;
 mod journal;
 
@@ -11,6 +12,7 @@ use std::{
 
 use tokio::sync::watch;
 
+pub(crate) use default::default_dir;
 pub(crate) use directory::StateDir;
 
 use crate::{model::Pod, reconcile::Unsaved};
@@ -28,9 +30,12 @@ pub(crate) struct StateFile {
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StateError {
     #[error(
-        "the state directory {0} is not writable: {1}; make it writable for this user, or change stateDir"
+        "the state directory {0} is not writable: {1}; make it writable for this user, or change stateDir \
+         or --state-dir; with `stateDir: false` and no flag, podbell keeps no state"
     )]
     Unwritable(PathBuf, io::Error),
+    #[error("there is no default state directory: {0}")]
+    NoDefault(&'static str),
     #[error(
         "the state directory {0} is locked by another podbell; stop that one, or give each its own stateDir"
     )]

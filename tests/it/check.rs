@@ -79,7 +79,6 @@ fn a_bad_view_is_refused_with_its_line_and_a_remedy() {
         ("track: [restart]", "did you mean `restarts`?"),
         ("track: [label.app]", "labels.KEY"),
         ("track: [labels.]", "cannot be a key"),
-        ("waitForStop: true", "needs host.cgroups"),
     ] {
         let Ended { code, stderr, .. } = check(&format!("{key}\n  log:"));
         assert!(code == Some(2) && stderr.contains("line 3") && stderr.contains(remedy), "{key}: {stderr}");

@@ -23,3 +23,20 @@ fn check_run_and_a_reload_warn_of_an_empty_match() {
     let warnings = agent.wait_logs("has an empty key", 2);
     assert!(warnings[1]["cause"].as_str().unwrap().contains("match.labels: is empty"));
 }
+
+#[test]
+fn an_empty_file_is_refused_and_one_without_listeners_is_warned_of() {
+    let node = Node::new();
+    let config = node.path("podbell.yaml");
+    node.write("podbell.yaml", "# cut off here\n");
+    for args in [&["check"][..], &["run", "--node", "a"], &["preview", "--pods", "-"]] {
+        let ended = run(podbell().args(args).arg("--config").arg(&config));
+        assert!(ended.code == Some(2) && ended.stderr.contains("the file is empty; add"), "{}", ended.stderr);
+    }
+    let agent = node.start("shutdownTimeout: 5s");
+    assert_eq!(agent.wait_log("has no `listeners`")["level"], "WARN");
+    let checked = run(podbell().args(["check", "--config"]).arg(&config));
+    assert!(checked.stdout.contains("warning: the configuration has no `listeners`"), "{}", checked.stdout);
+    agent.reload(&node, "");
+    agent.wait_logs("has no `listeners`", 2);
+}

@@ -154,7 +154,7 @@ fn a_pods_text_stays_text_everywhere() {
 - {{name: web, webhook: {{url: '{}', perEvent: true, template: '{{"text": {{{{ event.pod.annotations.note | tojson }}}}}}'}}}}"#,
         receiver.url
     ));
-    let args = ["run", "--config", "podbell.yaml", "--node", &node.name];
+    let args = ["run", "--config", "podbell.yaml", "--node", &node.name, "--state-dir", "state"];
     let agent =
         Process::spawn(podbell().args(args).env("KUBECONFIG", &node.kubeconfig).current_dir(&node.dir));
     assert_eq!(receiver.wait(1)[0].json()["text"], HOSTILE);

@@ -7,6 +7,7 @@ mod columns;
 mod crash;
 mod credentials;
 mod dead_disk;
+mod default_state;
 mod delivery;
 mod empty_keys;
 mod events;

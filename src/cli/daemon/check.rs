@@ -26,5 +26,6 @@ pub(crate) fn check(args: &Args) -> Result<(), Exit> {
         }
     }
     report.extend(config.warnings.iter().map(|warning| format!("warning: {}\n", text::printable(warning))));
+    report.extend(config.missing_listeners().map(|warning| format!("warning: {warning}\n")));
     print(&(report + "the configuration is valid\n"))
 }

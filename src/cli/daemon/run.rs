@@ -12,7 +12,7 @@ use tracing::{error, warn};
 use crate::{
     agent::Agent,
     cli::{cluster::ClusterArgs, interrupts::Interrupts, output::exit::Exit},
-    config::Loaded,
+    config::{Loaded, Overrides},
     listener::reaper,
     logging::{self, Format, Level},
     util::blocking,
@@ -33,6 +33,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "LEVEL")]
     log_level: Option<Level>,
     #[command(flatten)]
+    overrides: Overrides,
+    #[command(flatten)]
     cluster: ClusterArgs,
 }
 
@@ -42,7 +44,7 @@ pub(crate) async fn run(args: Args) -> Result<(), Exit> {
     // With no file there is nothing to reload, but the signal must not end the agent.
     let _hangup = signal(SignalKind::hangup()).map_err(Exit::error)?;
     let loaded = tokio::select! {
-        loaded = blocking(move || Loaded::new(args.config.as_deref())) => loaded.map_err(Exit::usage)?,
+        loaded = blocking(move || Loaded::new(args.config.as_deref())) => loaded.map_err(Exit::usage)?.with(args.overrides),
         _ = interrupts.next() => return Ok(()),
     };
     let node = args.node.filter(|node| !node.is_empty());
@@ -56,7 +58,7 @@ pub(crate) async fn run(args: Args) -> Result<(), Exit> {
     }
 
     let mut agent = Agent::new(node);
-    agent.cluster = args.cluster.into();
+    (agent.cluster, agent.is_command) = (args.cluster.into(), true);
     let shutdown = CancellationToken::new();
     let second_signal = async {
         interrupts.next().await;

@@ -91,7 +91,7 @@ fn state() -> String {
         .for_each(|name| node.write(&format!("state/{}/{name}.jsonl", node.name), "damaged\n"));
     let agent = node.start(&config);
     let second = node.spawn(&config).process.wait();
-    fs::remove_dir_all(node.path("state")).unwrap();
+    fs::rename(node.path("state"), node.path("aside")).unwrap();
     node.write("state", "not a directory");
     node.create("a");
     agent.wait_log("cannot save state");

@@ -40,6 +40,7 @@ impl Node<'_> {
     /// `command` is the binary, or something that runs it.
     pub fn spawn_as(&self, mut command: Command, config: &str) -> Agent {
         self.write("podbell.yaml", &format!("{SERVER}{config}"));
+        command.env("XDG_STATE_HOME", self.path("xdg"));
         command.current_dir(&self.dir).args(["run", "--log-format", "json", "--node", &self.name]);
         command.arg("--config").arg(self.path("podbell.yaml")).arg("--kubeconfig").arg(&self.kubeconfig);
         Agent { process: Process::spawn(&mut command), socket: self.path("podbell.sock") }

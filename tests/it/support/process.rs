@@ -31,13 +31,15 @@ pub fn example(name: &str) -> Command {
     isolated(&format!("{}/../debug/examples/{name}", env!("CARGO_TARGET_TMPDIR")))
 }
 
-/// A command that cannot find the user's own cluster or agent.
+/// A command that cannot find the user's own cluster, agent or state.
 pub fn isolated(program: &str) -> Command {
     let mut command = Command::new(program);
     command
         .env_clear()
         .env("PATH", std::env::var_os("PATH").unwrap())
         .env("HOME", "/nonexistent")
+        // Not even root can make this one.
+        .env("XDG_STATE_HOME", "/dev/null/state")
         .stdin(Stdio::null());
     command
 }
