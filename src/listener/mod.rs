@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use hook::Argv;
 pub(crate) use sink::{Deliver, Delivery, Failure, Sink, Slot};
-pub(crate) use template::{PathTemplate, Template};
+pub(crate) use template::{LeftOut, PathTemplate, Template};
 
 use crate::model::Notification;
 
@@ -69,6 +69,14 @@ pub(crate) enum Kind {
     File(file::FileSettings),
     Exec(exec::ExecSettings),
     Webhook(Arc<webhook::WebhookSettings>),
+}
+
+/// What one call would do.
+pub(crate) struct Description {
+    /// For people, with no secret.
+    pub text: String,
+    /// The pods that a file would lack.
+    pub left_out: Vec<LeftOut>,
 }
 
 /// A hook keeps its own time, so as to report its output; the sink's limit is only a backstop.
@@ -156,13 +164,14 @@ impl Kind {
         template?.render(notification, &CancellationToken::new()).ok()
     }
 
-    /// What one call with `notification` would do, for people, with no effect and no secret.
-    pub(crate) fn describe(&self, notification: &Notification) -> Result<String, String> {
-        match self {
-            Self::Log => Ok(String::new()),
-            Self::File(settings) => settings.describe(notification),
-            Self::Exec(exec) => Ok(exec.describe(notification)),
-            Self::Webhook(settings) => settings.describe(notification),
-        }
+    /// What one call with `notification` would do. It has no effect.
+    pub(crate) fn describe(&self, notification: &Notification) -> Result<Description, String> {
+        let text = match self {
+            Self::Log => String::new(),
+            Self::File(settings) => return settings.describe(notification),
+            Self::Exec(exec) => exec.describe(notification),
+            Self::Webhook(settings) => settings.describe(notification)?,
+        };
+        Ok(Description { text, left_out: Vec::new() })
     }
 }

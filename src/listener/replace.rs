@@ -37,6 +37,11 @@ impl<'a> Replacement<'a> {
         Ok(Self { path, permissions, old, same: 0, new: None, failure: None })
     }
 
+    /// Discards what was written.
+    pub(super) fn restart(&mut self) {
+        (self.old, self.same, self.new) = (File::open(self.path).ok().map(BufReader::new), 0, None);
+    }
+
     /// Why a write failed, if one did.
     pub(super) fn check(&mut self) -> io::Result<()> {
         self.failure.take().map_or(Ok(()), Err)

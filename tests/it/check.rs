@@ -24,12 +24,17 @@ fn check(listener: &str) -> Ended {
 
 #[test]
 fn what_will_likely_fail_is_valid_with_one_warning() {
-    let ready = r#"url: 'http://a', perEvent: true, template: '{"ready": {{ event.pod.ready }}}'"#;
+    let ips = r#"url: 'http://a', perEvent: true, template: '{"ips": {{ event.pod.ips }}}'"#;
     let address = "file: {path: a, template: '{% for pod in pods %}{{ pod.ips[0] }}{% endfor %}'}";
     let cases = [
-        (format!("webhook: {{{ready}}}"), Some("tojson")),
-        (format!("webhook: {{{ready}, headers: {{Content-Type: text/plain}}}}"), None),
-        (format!("webhook: {{{}}}", ready.replace("ready }}", "ready | tojson }}")), None),
+        (format!("webhook: {{{ips}}}"), Some("tojson")),
+        (format!("webhook: {{{ips}, headers: {{Content-Type: text/plain}}}}"), None),
+        (format!("webhook: {{{}}}", ips.replace("ips }}", "ips | tojson }}")), None),
+        (format!("webhook: {{{}}}", ips.replace("ips }}", "ready }}")), None),
+        (
+            r#"file: {path: a, template: '{% for e in events if e.type == "deleted" %}{{ e.pod.labels.a }}{% endfor %}'}"#.into(),
+            Some("undefined"),
+        ),
         (
             r#"webhook: {url: 'http://a', onDeleted: {template: '{"r": {{ event.pod.reason }}}'}}"#.into(),
             Some("tojson"),
@@ -41,7 +46,7 @@ fn what_will_likely_fail_is_valid_with_one_warning() {
         (
             format!(
                 "webhook: {{{}}}\n  match: {{labels: app}}",
-                ready.replace("{\"ready", "{\"{{ event.pod.labels.app }}")
+                ips.replace("{\"ips", "{\"{{ event.pod.labels.app }}")
             ),
             Some("tojson"),
         ),

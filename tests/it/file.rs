@@ -56,13 +56,13 @@ fn it_is_replaced_only_when_its_bytes_change_and_on_change_is_retried() {
 }
 
 #[test]
-fn a_template_error_leaves_the_old_file() {
+fn the_old_file_stays_while_the_template_fails_on_every_pod() {
     let node = Node::new();
     node.create_with("a", json!({"metadata": {"labels": {"app": "web"}}}));
     let agent = node.start("listeners: [{name: f, file: {path: apps, template: '{% for p in pods %}{{ p.labels.app }};{% endfor %}'}}]");
-    node.create("unlabelled");
+    node.patch("a", json!({"metadata": {"labels": {"app": null}}}));
     assert!(agent.wait_log("delivery failed")["cause"].as_str().unwrap().contains("undefined"));
     assert_eq!(node.read("apps"), "web;");
-    node.patch("unlabelled", json!({"metadata": {"labels": {"app": "db"}}}));
-    until("the repair", || node.read("apps") == "web;db;");
+    node.patch("a", json!({"metadata": {"labels": {"app": "db"}}}));
+    until("the repair", || node.read("apps") == "db;");
 }

@@ -22,6 +22,7 @@ mod limits;
 mod look_ups;
 mod manual;
 mod one_cluster;
+mod pod_text;
 mod preview;
 mod recipes;
 mod records;

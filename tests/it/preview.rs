@@ -25,7 +25,7 @@ fn it_shows_matches_events_and_output_and_acts_only_with_execute() {
     snapshot("b.json");
     node.write("podbell.yaml", &format!(
         "listeners:
-- {{name: f, match: {{hasIP: true}}, file: {{path: out, template: '{{% for p in pods %}}{{{{ p.annotations.note }}}}{{% endfor %}}.'}}}}
+- {{name: f, match: {{hasIP: true}}, file: {{path: out, template: '{{% for p in pods %}}{{{{ p.annotations.note | safe }}}}{{% endfor %}}.'}}}}
 - {{name: e, exec: {{onDeleted: [touch, ran]}}}}
 - {{name: w, match: {{ready: true}}, webhook: {{url: '{}/SECRET', template: hello}}}}",
         receiver.url

@@ -58,7 +58,9 @@ fn failures(matching: &Match, kind: &Kind, pod: Pod) -> Vec<String> {
             let mut notification = samples::notification(event, pod.clone());
             // So that a loop shows whether it separates its items.
             notification.pods = [&notification.pods[..]; 2].concat().into();
-            kind.describe(&notification)?;
+            if let Some(left_out) = kind.describe(&notification)?.left_out.pop() {
+                return Err(left_out.cause);
+            }
             kind.templated_json(&notification).as_deref().map_or(Ok(()), check_json)
         };
         causes.extend(render(EventKind::Created).and_then(|()| render(EventKind::Deleted)).err());
@@ -71,8 +73,8 @@ fn check_json(output: &str) -> Result<(), String> {
     let mut values = serde_json::Deserializer::from_str(output).into_iter::<IgnoredAny>();
     values.find_map(Result::err).map_or(Ok(()), |error| {
         Err(format!(
-            "the template's output is not JSON at its line {}; pass each value through `tojson`, as in \
-             {{{{ pod.ready | tojson }}}}, or give the output another Content-Type or extension",
+            "the template's output is not JSON at its line {}; check its commas and quotes, and pass a list, a map \
+             or a value that may be null through `tojson`; or give the output another Content-Type or extension",
             error.line()
         ))
     })

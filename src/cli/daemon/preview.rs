@@ -17,7 +17,7 @@ use crate::{
     },
     config::Loaded,
     informer::stream::{self, Item},
-    listener::Slot,
+    listener::{Description, LeftOut, Slot},
     logging::{self, Format, Level},
     model::{Event, Notification, Origin, Reason, Time},
     notifier::ConfiguredListener,
@@ -154,8 +154,12 @@ impl<'a> Rehearsal<'a> {
 
     async fn call(&mut self, notification: &Notification) -> Result<(), Exit> {
         let failure = match self.listener.kind.describe(notification) {
-            Ok(description) => {
-                show("  ", &description)?;
+            Ok(Description { text, left_out }) => {
+                show("  ", &text)?;
+                for LeftOut { pod, cause } in left_out {
+                    self.failures += 1;
+                    show("  ", &format!("FAILED: {} is left out of the file: {cause}", pod.title()))?;
+                }
                 match &mut self.slot {
                     Some(slot) => slot.send(notification).await.err().map(|failure| failure.cause),
                     None => None,

@@ -1,15 +1,19 @@
 //! minijinja templates over a notification.
 
+mod escape;
 mod helpers;
+mod leave_out;
 mod path;
+mod printing;
 mod source;
 mod variables;
 
 use std::{io, sync::Arc};
 
-use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value, syntax::SyntaxConfig};
+use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value, syntax::SyntaxConfig};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use leave_out::LeftOut;
 pub(crate) use path::PathTemplate;
 
 use crate::{
@@ -19,6 +23,7 @@ use crate::{
         text,
     },
 };
+use escape::Escaping;
 use source::Source;
 use variables::{NAMES, sample, variables};
 
@@ -29,26 +34,26 @@ pub(crate) struct Template {
     environment: Arc<Environment<'static>>,
     source: Source,
     per_event: bool,
+    /// False for a path, which has an encoding of its own.
+    escapes: bool,
 }
 
 impl Template {
     /// Compiles `source`, and tries it on a sample pod to find what can never work.
     pub(crate) fn new(source: String, per_event: bool) -> Result<Self, String> {
-        Self::compile(&source, per_event, Environment::new())
+        Self::compile(Source::new(&escape::hide(&source))?.for_escaping()?, per_event, true)
     }
 
-    fn compile(source: &str, per_event: bool, mut environment: Environment<'static>) -> Result<Self, String> {
-        let source = Source::new(source)?;
+    fn compile(source: Source, per_event: bool, escapes: bool) -> Result<Self, String> {
+        let mut environment = if escapes { printing::escaping() } else { path::environment() };
         let explain = |error: Error| explain(&error, &source.text);
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
-        environment.set_auto_escape_callback(|_| AutoEscape::None);
         environment.set_debug(true);
         environment.add_function("hostport", helpers::hostport);
         environment.add_function("port", helpers::port);
-        limits::guard_printing(&mut environment);
         environment.set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build().map_err(explain)?);
         environment.add_template_owned(NAME, source.text.to_string()).map_err(explain)?;
-        let template = Self { environment: Arc::new(environment), source, per_event };
+        let template = Self { environment: Arc::new(environment), source, per_event, escapes };
         template.try_on_sample().map(|()| template)
     }
 
@@ -100,8 +105,7 @@ impl Template {
         String::from_utf8(output).map_err(|error| error.to_string())
     }
 
-    /// Blocks until it is done or `abandoned`. The owner of `output` must keep the cause of its errors.
-    pub(super) fn render_to(
+    fn render_to(
         &self,
         notification: &Notification,
         abandoned: &CancellationToken,
@@ -118,7 +122,7 @@ impl Template {
     ) -> Result<(), Error> {
         let mut output = LimitedOutput::new(output);
         let outcome = self.run(notification, abandoned, |compiled, variables| {
-            compiled.render_captured_to(variables, &mut output).map(drop)
+            compiled.render_captured_to(variables, Escaping(&mut output)).map(drop)
         });
         output.check().and(outcome)
     }
@@ -133,7 +137,7 @@ impl Template {
         // The clone shares the compiled template and the filters.
         let mut environment = Environment::clone(&self.environment);
         environment.set_fuel(Some(limits::fuel(notification.pods.len().max(notification.events.len()))));
-        render(environment.get_template(NAME)?, variables(notification, self.per_event, abandoned))
+        render(environment.get_template(NAME)?, variables(notification, self, abandoned))
     }
 }
 
@@ -167,5 +171,9 @@ fn explain(error: &Error, source: &str) -> String {
     )
 }
 
+#[cfg(test)]
+mod escape_tests;
+#[cfg(test)]
+mod leave_out_tests;
 #[cfg(test)]
 mod tests;

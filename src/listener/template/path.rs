@@ -7,7 +7,7 @@ use minijinja::{Environment, Error, ErrorKind, OutputSpan, OutputSpanKind, Value
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use tokio_util::sync::CancellationToken;
 
-use super::{Template, explain, variables::sample};
+use super::{Source, Template, explain, printing, variables::sample};
 use crate::model::Notification;
 
 /// All but the unreserved characters of RFC 3986.
@@ -24,9 +24,7 @@ impl PathTemplate {
         if source.is_empty() {
             return Err("is empty; write it like /pods/{{ event.pod.uid }}, or remove the key".into());
         }
-        let mut environment = Environment::new();
-        environment.add_filter("urlencode", urlencode);
-        let path = Self(Template::compile(source, true, environment)?);
+        let path = Self(Template::compile(Source::new(source)?, true, false)?);
         // Text outside tags is the same for every pod, so a mistake in it is no warning.
         let first_text =
             source.split("{{").flat_map(|text| text.split("{%")).flat_map(|text| text.split("{#")).next();
@@ -87,6 +85,12 @@ impl PathTemplate {
             self.0.run(notification, abandoned, |compiled, variables| compiled.render_with_spans(variables));
         rendered.map_err(|error| explain(&error, &self.0.source.text))
     }
+}
+
+pub(super) fn environment() -> Environment<'static> {
+    let mut environment = printing::plain();
+    environment.add_filter("urlencode", urlencode);
+    environment
 }
 
 /// Joins the template's own text and its values, encoded. It stops once it is past `MAX_LENGTH`.

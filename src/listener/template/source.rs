@@ -7,6 +7,7 @@ use minijinja::{
     syntax::SyntaxConfig,
 };
 
+use super::escape::is_special;
 use crate::util::jinja::depth::{Depth, MAX_DEPTH};
 
 /// The function that `limits::checkpoint` provides.
@@ -49,6 +50,49 @@ impl Source {
         }
         Ok(Self { text: (text + &source[copied..]).into(), reads_pods })
     }
+
+    /// Marks as safe each separator of `join` that is written in quotes. During a render, nothing could tell
+    /// it from a pod's text.
+    pub(super) fn for_escaping(self) -> Result<Self, String> {
+        let tokens = tokenize(&self.text, false, SyntaxConfig::default()).map_while(Result::ok);
+        let (tokens, spans): (Vec<_>, Vec<_>) = tokens.unzip();
+        let (mut text, mut copied) = (String::new(), 0);
+        for (index, span) in spans.iter().enumerate() {
+            let (before, rest) = tokens.split_at(index);
+            if let ([.., Token::BlockStart], [Token::Ident("autoescape"), ..]) = (before, rest) {
+                return Err(format!(
+                    "the template fails at its line {}: `autoescape` cannot change how values are escaped; \
+                     remove it, and pass a value through `safe`, `tojson` or, for HTML, `escape`",
+                    span.start_line
+                ));
+            }
+            if is_separator(before, rest) {
+                let end = span.end_offset as usize;
+                text += &format!("{}|safe", &self.text[copied..end]);
+                copied = end;
+            }
+        }
+        Ok(Self { text: (text + &self.text[copied..]).into(), ..self })
+    }
+}
+
+/// Whether `rest` starts with a separator that would be escaped.
+fn is_separator(before: &[Token<'_>], rest: &[Token<'_>]) -> bool {
+    use Token::*;
+    let in_join = matches!(
+        before,
+        [.., Ident("join"), ParenOpen]
+            | [.., Ident("join"), ParenOpen, Ident("d"), Assign]
+            | [.., Ident("map"), ParenOpen, Str("join"), Comma]
+    );
+    in_join
+        && match rest {
+            // The items are to stay as they are, too.
+            [_, ParenClose, Pipe, Ident("safe"), ..] => false,
+            [Str(text), ParenClose | Comma, ..] => text.contains(is_special),
+            [String(text), ParenClose | Comma, ..] => text.contains(is_special),
+            _ => false,
+        }
 }
 
 /// `None` if no checkpoint follows `tag`. That of a `set` gets the variables that were assigned.

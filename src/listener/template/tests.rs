@@ -84,7 +84,7 @@ fn checkpoints_change_no_output() {
         ("{% macro m(a='%}') -%} {{ a }}{% endmacro %}{{ m() }}", "%}"),
         ("{% set a, (b, c) = 1, (2, 3) -%} {{ a }}{{ b }}{{ c }}", "123"),
         ("{% set a | indent(width=1) %}x\ny{% endset %}{{ a }}", "x\n y"),
-        ("{% set a = pods[0].labels.absent %}{{ a is defined }}", "False"),
+        ("{% set a = pods[0].labels.absent %}{{ a is defined }}", "false"),
         ("{% set n = namespace(a=1) %}{% set n.a = n.a + 1 %}{{ n.a }}", "2"),
         (
             "{% set a = [1, 2] | reverse %}{{ a | join(',') }} {{ a | list | tojson(indent=1) }}",

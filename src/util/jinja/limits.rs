@@ -69,7 +69,7 @@ pub(crate) fn guard_printing(environment: &mut Environment<'_>) {
     });
 }
 
-fn tojson(value: &Value, indent: Option<Value>, options: Kwargs) -> Result<Value, Error> {
+pub(crate) fn tojson(value: &Value, indent: Option<Value>, options: Kwargs) -> Result<Value, Error> {
     let width = indent.clone().or(options.peek("indent")?).and_then(|width| width.as_usize());
     if width.is_some_and(|width| width > MAX_INDENT) {
         return Err(over(format!("the indent is over {MAX_INDENT}")));
@@ -78,7 +78,7 @@ fn tojson(value: &Value, indent: Option<Value>, options: Kwargs) -> Result<Value
 }
 
 /// Takes the fuel for printing a list or a map.
-fn charge(state: &State, value: &Value) -> Result<(), Error> {
+pub(crate) fn charge(state: &State, value: &Value) -> Result<(), Error> {
     let Some((_, before)) = state.fuel_levels().filter(|_| value.as_object().is_some()) else {
         return Ok(());
     };
