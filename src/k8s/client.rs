@@ -15,8 +15,12 @@ use rustls::{ClientConfig, sign::SingleCertAndKey};
 use tower::{BoxError, ServiceBuilder};
 
 use super::{
-    ApiError, ApiRequest, authenticator::Authenticator, credential::Credential, error::describe, framing,
-    source::ClientSettings,
+    ApiError, ApiRequest,
+    authenticator::Authenticator,
+    credential::Credential,
+    error::describe,
+    framing,
+    source::{ClientSettings, is_https},
 };
 use crate::util::{backoff, transport};
 
@@ -83,7 +87,17 @@ impl ApiClient {
         request.headers_mut().extend(credential.authorization.clone().map(|value| (AUTHORIZATION, value)));
         let connection = self.connection_for(credential).map_err(lost)?;
         let response = connection.send(request.map(Body::from)).await.map_err(lost)?;
-        if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let mut error = refusal(response).await;
+        if let ApiError::Refused { code, message, .. } = &mut error
+            && (*code == 401 || (*code == 403 && message.contains("system:anonymous")))
+            && !is_https(&self.settings.config)
+        {
+            *message = format!("an http:// server is sent no credentials, so use https://: {message}");
+        }
+        Err(error)
     }
 
     fn connection_for(&self, credential: &Credential) -> Result<kube::Client, kube::Error> {

@@ -92,6 +92,8 @@ impl Pinned {
                 let own = &mut settings.config;
                 (own.auth_info, own.headers, own.root_cert) =
                     (config.auth_info, config.headers, config.root_cert);
+                // A new CA must be checked, and a check is never given up.
+                own.accept_invalid_certs &= config.accept_invalid_certs;
                 settings.authenticator.update(authenticator);
             }
             Err(_) if was_unusable => {}

@@ -129,12 +129,32 @@ fn as_sends_one_header() {
 }
 
 #[test]
+fn every_command_says_why_a_plain_http_server_refuses_it() {
+    const WHY: &str = "an http:// server is sent no credentials";
+    let anonymous = json!({"kind": "Status", "message": "User \"system:anonymous\" cannot list pods"});
+    for (status, body) in [("401 Unauthorized", String::new()), ("403 Forbidden", anonymous.to_string())] {
+        let front = Server::start(move |_, out| reply(out, status, &body));
+        let node = Node::new().via(&front.url);
+        node.spawn(LOG).process.wait_for(WHY);
+        for line in ["status pod/a", "wait --for=deleted pod/a"] {
+            let ended = run(&mut command(&node, line));
+            assert!(ended.code == Some(1) && ended.stderr.contains(WHY), "{}", ended.stderr);
+        }
+        assert!(front.requests().iter().all(|sent| !sent.headers.contains_key("authorization")));
+    }
+}
+
+#[test]
 fn a_plugin_runs_again_after_a_401_in_the_middle_of_a_wait() {
-    let front = Server::start(|request, out| match request.headers["authorization"].as_str() {
+    let (front, ca) = Server::with_tls(|request, out| match request.headers["authorization"].as_str() {
         "Bearer first" if request.path.contains("watch=true") => reply(out, "401 Unauthorized", ""),
         _ => forward(Cluster::shared(), request, out, |line| line),
     });
     let node = with_plugin(&front.url, &[json!({"token": "first"}), json!({"token": "second"})]);
+    node.write("ca", &ca);
+    let config = fs::read_to_string(&node.kubeconfig).unwrap();
+    let paths = [node.cluster.ca_file(), node.path("ca")].map(|path| path.display().to_string());
+    fs::write(&node.kubeconfig, config.replace(&paths[0], &paths[1])).unwrap();
     node.create("a");
     let mut wait = Process::spawn(&mut command(&node, "wait --for=deleted pod/a"));
     until("the new token", || {

@@ -9,7 +9,7 @@ use kube::{
 };
 use rustls::pki_types::ServerName;
 
-use super::{data_or_file, nonempty};
+use super::{data_or_file, is_https, nonempty};
 use crate::util::transport::{self, Proxy, tls};
 
 /// kube panics if the server's path and a request's make too long a URL together.
@@ -32,6 +32,14 @@ pub(super) fn read(keys: &Cluster, dir: &Path) -> Result<Server, String> {
     }
 
     let path = nonempty(&keys.certificate_authority).map(|path| dir.join(path));
+    let has_ca = path.is_some() || nonempty(&keys.certificate_authority_data).is_some();
+    if has_ca && config.accept_invalid_certs && is_https(&config) {
+        return Err(
+            "insecure-skip-tls-verify is set beside certificate-authority or its -data, which would \
+                    not be checked; remove insecure-skip-tls-verify, or else the CA"
+                .into(),
+        );
+    }
     let pem = data_or_file("certificate-authority", keys.certificate_authority_data.as_deref(), path)?;
     config.root_cert = pem.as_deref().map(|pem| tls::roots(pem).map(|root| root.to_vec()).collect());
     if config.root_cert.as_ref().is_some_and(Vec::is_empty) {

@@ -9,7 +9,7 @@ use std::{
 
 use kube::config::{AuthInfo, Kubeconfig, KubeconfigError};
 
-use super::{ClientSettings, cluster, nonempty, user};
+use super::{ClientSettings, cluster, is_https, nonempty, user};
 use crate::{
     k8s::{ConnectError, credential::read_text},
     util::yaml,
@@ -90,6 +90,8 @@ impl Kubeconfigs {
                 Some((file, entry)) => (file, entry.auth_info.clone().unwrap_or_default()),
                 None => (file, AuthInfo::default()),
             };
+        // As in client-go, no file is read and no plugin runs for a server that anyone can listen in on.
+        let keys = if is_https(&config) { keys } else { user::impersonation(&keys) };
         let in_user = |cause| file.error(format!("user {name_of_user:?}: {cause}"));
         let authenticator = user::authenticator(&keys, file.dir(), server.for_plugin).map_err(in_user)?;
         config.auth_info = user::left_to_kube(&keys, &authenticator).map_err(in_user)?;

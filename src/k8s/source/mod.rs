@@ -10,7 +10,7 @@ mod user;
 use std::{env, path::PathBuf};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use http::{HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue, uri::Scheme};
 use kube::{Config, client::ConfigExt};
 
 use super::{
@@ -102,6 +102,11 @@ fn impersonate(config: &mut Config, flag: Option<String>) -> Result<(), String> 
     }
     let extra = config.extra_headers_layer();
     extra.map(drop).map_err(|_| "a value in as-user-extra is not printable ASCII; remove it".into())
+}
+
+/// Only such a server gets credentials.
+pub(super) fn is_https(config: &Config) -> bool {
+    config.cluster_url.scheme() == Some(&Scheme::HTTPS)
 }
 
 /// Go cannot tell an empty value from an absent one, and tools write both.

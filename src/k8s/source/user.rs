@@ -70,14 +70,18 @@ pub(super) fn left_to_kube(keys: &AuthInfo, authenticator: &Authenticator) -> Re
             provider.name
         ));
     }
-    Ok(AuthInfo {
+    Ok(AuthInfo { auth_provider, ..impersonation(keys) })
+}
+
+/// The keys that are no credential.
+pub(super) fn impersonation(keys: &AuthInfo) -> AuthInfo {
+    AuthInfo {
         impersonate: nonempty(&keys.impersonate).map(str::to_owned),
         impersonate_uid: nonempty(&keys.impersonate_uid).map(str::to_owned),
         impersonate_groups: keys.impersonate_groups.clone(),
         impersonate_user_extra: keys.impersonate_user_extra.clone(),
-        auth_provider,
         ..AuthInfo::default()
-    })
+    }
 }
 
 /// The form that gcloud used to write. With any other, kube fails or panics.

@@ -155,7 +155,12 @@ fn servers_and_their_certificates() {
             .env("SSL_CERT_FILE", "ca"),
         cluster("no verification", json!({"certificate-authority": null, "insecure-skip-tls-verify": true})),
         cluster("no verification and a CA", json!({"insecure-skip-tls-verify": true}))
-            .only_podbell("`insecure-skip-tls-verify` with a CA"),
+            .refused("remove insecure-skip-tls-verify"),
+        cluster(
+            "no verification and a CA's data",
+            json!({"insecure-skip-tls-verify": true, "certificate-authority": null, "certificate-authority-data": encoded}),
+        )
+        .refused("remove insecure-skip-tls-verify"),
         cluster("a file and data", json!({"certificate-authority-data": encoded}))
             .only_podbell("A key and its `-data`"),
     ]);
@@ -207,6 +212,30 @@ fn tokens_and_impersonation() {
             .refused("cannot impersonate"),
         flag("an empty --as", "--as=", json!({"token": ADMIN})).differs(Succeeds, Fails, "An empty `--as`"),
     ]);
+}
+
+#[test]
+fn a_plain_http_server_gets_no_credentials() {
+    let front = Server::start(|request, out| match request.headers.get("impersonate-user") {
+        Some(_) => forward(Cluster::shared(), request, out, |line| line),
+        None => reply(out, "401 Unauthorized", ""),
+    });
+    let plain = |name: &str, flags: &str, user: &Value| {
+        let config = config(json!({"server": front.url, "insecure-skip-tls-verify": true}), user.clone());
+        Case::new(name, &format!("{READ} {flags}")).kubeconfig(config.to_string()).file(".kube/t", "SECRET")
+    };
+    let gcp = json!({"cmd-path": "false", "token-key": "{.token}", "expiry-key": "{.expiry}"});
+    let users = [
+        json!({"token": "SECRET"}),
+        json!({"tokenFile": "t"}),
+        json!({"username": "a", "password": "SECRET"}),
+        json!({"exec": {"apiVersion": V1, "command": "false", "interactiveMode": "Never"}}),
+        json!({"auth-provider": {"name": "oidc", "config": {"id-token": "SECRET"}}}),
+        json!({"auth-provider": {"name": "gcp", "config": gcp}}),
+    ];
+    let refused = plain("a 401", "", &users[0]).refused("an http:// server is sent no credentials");
+    compare(users.iter().map(|user| plain(&user.to_string(), "--as a", user)).chain([refused]));
+    assert!(front.requests().iter().all(|sent| !sent.headers.contains_key("authorization")));
 }
 
 #[test]

@@ -82,11 +82,13 @@ impl Server {
             for stream in listener.incoming().flatten() {
                 let (requests, script, tls) = (requests.clone(), script.clone(), tls.clone());
                 thread::spawn(move || match tls {
-                    Some(tls) => answer(
-                        StreamOwned::new(ServerConnection::new(tls).unwrap(), stream),
-                        &requests,
-                        &*script,
-                    ),
+                    Some(tls) => {
+                        let mut stream = StreamOwned::new(ServerConnection::new(tls).unwrap(), stream);
+                        answer(&mut stream, &requests, &*script)?;
+                        // It ends a body that has no length.
+                        stream.conn.send_close_notify();
+                        stream.flush()
+                    }
                     None => answer(stream, &requests, &*script),
                 });
             }
