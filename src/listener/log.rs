@@ -32,6 +32,7 @@ impl Listener for LogListener {
 
 fn log(notification: &Notification, Event { kind, reason, pod }: &Event) {
     info!(
+        target: logging::EVENTS,
         listener = notification.listener,
         "type" = %kind,
         %reason,

@@ -18,6 +18,9 @@ pub(crate) use stderr::{DROPPED, flush_before_exit, flushed};
 
 use crate::util::text;
 
+/// The target of a `log` listener's lines. They are its deliveries, so no level hides them.
+pub(crate) const EVENTS: &str = "podbell::listener::log";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema, ValueEnum)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Format {
@@ -54,7 +57,8 @@ fn install(format: Format, level: Level, writer: BoxMakeWriter) {
         Level::Debug => LevelFilter::DEBUG,
     };
     // Other crates stay silent at every level: they log bodies, URLs and headers.
-    let registry = tracing_subscriber::registry().with(Targets::new().with_target("podbell", level));
+    let targets = Targets::new().with_target("podbell", level).with_target(EVENTS, LevelFilter::INFO);
+    let registry = tracing_subscriber::registry().with(targets);
     let layer = fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
     match format {
         Format::Json => registry.with(layer.json().flatten_event(true)).init(),

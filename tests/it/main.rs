@@ -19,6 +19,7 @@ mod inspect;
 mod kubectl;
 mod library;
 mod limits;
+mod log_level;
 mod look_ups;
 mod manual;
 mod one_cluster;
