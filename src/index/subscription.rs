@@ -147,14 +147,14 @@ impl Subscription {
     }
 
     fn report_when_failures(&self, scheduler: &mut Scheduler) {
-        for WhenFailure { pod, cause } in scheduler.take_when_failures() {
+        for WhenFailure { pod, key, cause } in scheduler.take_when_failures() {
             warn!(
                 listener = self.name,
                 pod = pod.title(),
                 uid = pod.uid,
                 cause,
-                remedy = "make the expression allow for this pod's values",
-                "match.when failed; the pod stays in or out of the view as it was"
+                remedy = "make the match allow for this pod's values",
+                "match.{key} failed; the pod stays in or out of the view as it was"
             );
         }
     }

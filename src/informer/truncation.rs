@@ -18,11 +18,14 @@ impl TruncationLog {
         if let Some(pod) = observed.pod.as_ref().filter(|pod| pod.truncated)
             && self.logged.insert(observed.key.clone(), self.list).is_none()
         {
+            let keys = [pod.cut().labels.keys.as_slice(), &pod.cut().annotations.keys].concat().join(",");
             warn!(
                 pod = pod.title(),
                 uid = pod.uid,
-                remedy = "give the pod fewer or smaller labels, annotations or containers",
-                "a pod's record is truncated; match and listeners see only what is kept"
+                left_out = (!keys.is_empty()).then_some(keys),
+                remedy = "if a listener needs more, give the pod fewer or smaller labels, annotations or \
+                          containers; a copy of a pod's spec is never kept",
+                "a pod's record is truncated; listeners get only what is kept"
             );
         }
     }

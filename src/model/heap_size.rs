@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Container, LastRun, Pod};
+use super::{Container, LastRun, Pod, cut::Cut};
 
 impl Pod {
     /// The bytes that this record holds in an `Arc`, with the allocator's overhead.
@@ -22,7 +22,17 @@ impl Pod {
             + allocation(size_of_val(self.ips.as_slice()))
             + allocation(size_of_val(self.claims.as_slice()))
             + self.containers.iter().map(container_size).sum::<usize>()
+            + self.cut.as_deref().map_or(0, cut_size)
     }
+}
+
+fn cut_size(cut: &Cut) -> usize {
+    let of_maps = [&cut.labels, &cut.annotations].map(|map| {
+        allocation(map.digest_bytes())
+            + allocation(size_of_val(map.keys.as_slice()))
+            + text_size(map.keys.iter())
+    });
+    allocation(size_of::<Cut>()) + of_maps.iter().sum::<usize>() + text_size(cut.containers.reasons.iter())
 }
 
 fn container_size(container: &Container) -> usize {

@@ -4,10 +4,14 @@
 
 use std::collections::BTreeMap;
 
-use super::Pod;
+use super::{
+    Pod, copies,
+    cut::{Cut, CutContainers, CutEntries},
+};
 
 /// For labels and annotations together.
 const METADATA: MapSize = MapSize { entries: 512, bytes: 64 * 1024 };
+const MAX_VALUE_BYTES: usize = 4096;
 pub(crate) const MAX_CONTAINERS: usize = 128;
 /// Of all containers together, as are the images.
 const MAX_PORTS: usize = 256;
@@ -31,25 +35,43 @@ struct MapSize {
 #[derive(Default)]
 pub(crate) struct BoundedMap {
     pub entries: BTreeMap<String, String>,
+    pub cut: CutEntries,
     pub truncated: bool,
     size: MapSize,
 }
 
 impl BoundedMap {
+    pub(crate) fn insert_annotation(&mut self, key: String, value: String) {
+        if copies::is_key_of_copy(&key) {
+            // Many pods have one, and nobody misses it.
+            self.cut.add(key, &value);
+        } else if value.len() > MAX_VALUE_BYTES || copies::is_copy(&value) {
+            self.cut.add(key, &value);
+            self.truncated = true;
+        } else {
+            self.insert(key, value);
+        }
+    }
+
     pub(crate) fn insert(&mut self, key: String, value: String) {
         self.size = self.size.with(&key, &value);
         self.entries.insert(key, value);
         if !self.size.fits(METADATA.plus(METADATA)) {
-            self.size = shrink(&mut self.entries, METADATA);
+            self.size = shrink(&mut self.entries, &mut self.cut, METADATA);
             self.truncated = true;
         }
     }
 }
 
 impl Pod {
-    /// Cuts the record down to the limits, and sets `truncated` if it was past any.
-    pub(crate) fn enforce_limits(&mut self) {
-        self.truncated |= self.limit_metadata() | self.limit_containers();
+    /// Cuts the record down to the limits, and sets `truncated` if it was past any. `cut` is what it lacks
+    /// already.
+    pub(crate) fn enforce_limits(&mut self, mut cut: Cut) {
+        self.containers.iter().skip(MAX_CONTAINERS).for_each(|container| cut.containers.add(container));
+        self.truncated |= self.limit_metadata(&mut cut) | self.limit_containers();
+        cut.labels.finish();
+        cut.annotations.finish();
+        self.cut = (cut != Cut::default()).then(|| cut.into());
         self.truncated |= limit_resources(&mut self.requests) | limit_resources(&mut self.limits);
         self.truncated |= cut_list(&mut self.ips, MAX_IPS) | cut_list(&mut self.claims, MAX_CLAIMS);
         let owners = self.owner.iter_mut().chain(&mut self.workload);
@@ -60,16 +82,22 @@ impl Pod {
         }
     }
 
+    /// What is known of the containers past the limit.
+    pub(crate) fn cut_containers(&self) -> Option<&CutContainers> {
+        let is_unknown = self.cut().unrecorded && self.containers.len() == MAX_CONTAINERS;
+        (!is_unknown).then_some(&self.cut().containers)
+    }
+
     /// Each of the two maps is sure of half the room, and labels have first call on the rest. Else a
-    /// flood of tiny annotations would push out the label that a view matches, and cause a false delete.
-    fn limit_metadata(&mut self) -> bool {
+    /// flood of tiny annotations would push out the labels that a listener reads.
+    fn limit_metadata(&mut self, cut: &mut Cut) -> bool {
         if MapSize::of(&self.labels).plus(MapSize::of(&self.annotations)).fits(METADATA) {
             return false;
         }
         let half = MapSize { entries: METADATA.entries / 2, bytes: METADATA.bytes / 2 };
         let (reserved, _) = longest_fit(&self.annotations, half);
-        let labels = shrink(&mut self.labels, METADATA.minus(reserved));
-        shrink(&mut self.annotations, METADATA.minus(labels));
+        let labels = shrink(&mut self.labels, &mut cut.labels, METADATA.minus(reserved));
+        shrink(&mut self.annotations, &mut cut.annotations, METADATA.minus(labels));
         true
     }
 
@@ -157,10 +185,10 @@ fn longest_fit(map: &BTreeMap<String, String>, limit: MapSize) -> (MapSize, Vec<
 }
 
 /// Returns the size of what is left.
-fn shrink(map: &mut BTreeMap<String, String>, limit: MapSize) -> MapSize {
+fn shrink(map: &mut BTreeMap<String, String>, cut: &mut CutEntries, limit: MapSize) -> MapSize {
     let (kept, others) = longest_fit(map, limit);
-    for key in others {
-        map.remove(&key);
+    for (key, value) in others.iter().filter_map(|key| map.remove_entry(key)) {
+        cut.add(key, &value);
     }
     kept
 }
@@ -199,15 +227,21 @@ mod tests {
                 bounded.insert(key, value);
                 assert!(bounded.entries.len() <= 1024);
             }
-            bounded.entries
+            bounded
         };
+        let [read_labels, read_annotations] = [&labels, &annotations].map(streamed);
         let mut read =
-            Pod { labels: streamed(&labels), annotations: streamed(&annotations), ..Pod::default() };
+            Pod { labels: read_labels.entries, annotations: read_annotations.entries, ..Pod::default() };
+        let mut cut = Cut { labels: read_labels.cut, annotations: read_annotations.cut, ..Cut::default() };
         let mut pod = Pod { labels, annotations, ..Pod::default() };
-        pod.enforce_limits();
+        pod.enforce_limits(Cut::default());
         for _ in 0..2 {
-            read.enforce_limits();
-            assert_eq!((&read.labels, &read.annotations), (&pod.labels, &pod.annotations));
+            read.enforce_limits(cut);
+            cut = read.cut().clone();
+            assert_eq!(
+                (&read.labels, &read.annotations, &read.cut),
+                (&pod.labels, &pod.annotations, &pod.cut)
+            );
         }
         assert!(MapSize::of(&pod.labels).plus(MapSize::of(&pod.annotations)).fits(METADATA));
         pod
@@ -262,8 +296,8 @@ mod tests {
         };
         let resources = (0..1000).map(|n| format!("a.io/{n}")).chain(["memory".into()]);
         let mut pod = Pod {
-            labels: entries("l", 2000, 63),
-            annotations: entries("a", 2000, 200),
+            labels: entries("l", 20_000, 63),
+            annotations: entries("a", 20_000, 200),
             owner: Some(Owner { kind: long(), name: long() }),
             phase: long(),
             qos_class: Some(long()),
@@ -273,8 +307,8 @@ mod tests {
             ..Pod::default()
         };
         assert!(pod.heap_size() > 4_000_000);
-        pod.enforce_limits();
-        assert!(pod.truncated && pod.heap_size() < 300 * 1024, "{}", pod.heap_size());
+        pod.enforce_limits(Cut::default());
+        assert!(pod.truncated && pod.heap_size() < 460 * 1024, "{}", pod.heap_size());
         assert_eq!((pod.requests.len(), pod.requests["memory"]), (MAX_RESOURCES, 1.0));
     }
 }

@@ -1,7 +1,7 @@
 //! The conditions that put a pod in a view, or in an answer of the socket.
 //!
 //! The configuration and the socket both deserialize [`Match`], so a new key is one field of it and one
-//! line of [`Match::excludes`]. The fields' comments are the JSON Schema's descriptions.
+//! line of [`Match::decides`]. The fields' comments are the JSON Schema's descriptions.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error};
@@ -70,26 +70,38 @@ pub(crate) struct Match {
 }
 
 impl Match {
-    /// The first key that `pod` fails, or `None` if it matches. `when` can fail, and is left to the caller.
+    /// A key that `pod` is not known to pass, or `None` if it matches. `when` is left to the caller.
     pub(crate) fn excludes(&self, pod: &Pod) -> Option<&'static str> {
+        self.decides(pod).unwrap_or_else(Some)
+    }
+
+    /// The first key that `pod` fails. The error is a key for which too much is cut from the record.
+    pub(crate) fn decides(&self, pod: &Pod) -> Result<Option<&'static str>, &'static str> {
+        let (labels, annotations) =
+            (self.labels.decides(pod.all_labels()), self.annotations.decides(pod.all_annotations()));
+        let others = &pod.cut().containers;
         let is = |wanted: Option<bool>, actual: bool| wanted.is_none_or(|wanted| wanted == actual);
         let owned_by = |kinds: &[String]| {
             pod.owner
                 .as_ref()
                 .is_some_and(|owner| kinds.iter().any(|kind| kind.eq_ignore_ascii_case(&owner.kind)))
         };
-        let restarts = pod.containers.iter().map(|container| container.restart_count).max().unwrap_or(0);
+        let restarts = pod
+            .containers
+            .iter()
+            .map(|container| container.restart_count)
+            .fold(others.most_restarts, u32::max);
         let has_reason = |wanted: &String| {
-            let mut reasons = pod.reason.iter().chain(pod.containers.iter().flat_map(|one| one.reasons()));
-            reasons.any(|reason| reason.eq_ignore_ascii_case(wanted))
+            let reasons = pod.reason.iter().chain(pod.containers.iter().flat_map(|one| one.reasons()));
+            reasons.chain(&others.reasons).any(|reason| reason.eq_ignore_ascii_case(wanted))
         };
         let checks = [
             ("namespaces", self.namespaces.is_empty() || self.namespaces.contains(&pod.namespace)),
             ("excludeNamespaces", !self.exclude_namespaces.contains(&pod.namespace)),
             ("ownerKinds", self.owner_kinds.is_empty() || owned_by(&self.owner_kinds)),
             ("excludeOwnerKinds", !owned_by(&self.exclude_owner_kinds)),
-            ("labels", self.labels.matches(&pod.labels)),
-            ("annotations", self.annotations.matches(&pod.annotations)),
+            ("labels", labels != Some(false)),
+            ("annotations", annotations != Some(false)),
             ("hasIP", is(self.has_ip, !pod.ips.is_empty())),
             ("hostNetwork", is(self.host_network, pod.host_network)),
             ("ready", is(self.ready, pod.ready)),
@@ -99,7 +111,11 @@ impl Match {
             ("reasons", self.reasons.is_empty() || self.reasons.iter().any(has_reason)),
             ("a look-up", self.look_ups.finds(pod)),
         ];
-        checks.into_iter().find_map(|(key, holds)| (!holds).then_some(key))
+        match checks.into_iter().find_map(|(key, holds)| (!holds).then_some(key)) {
+            None if labels.is_none() => Err("labels"),
+            None if annotations.is_none() => Err("annotations"),
+            failed => Ok(failed),
+        }
     }
 }
 

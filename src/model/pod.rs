@@ -6,7 +6,10 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::Container;
+use super::{
+    Container,
+    cut::{self, Cut, CutEntries, Metadata},
+};
 
 /// What listeners learn of a pod. It never holds environment values or commands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,7 +30,7 @@ pub struct Pod {
     pub started_at: Option<String>,
     /// Its labels.
     pub labels: BTreeMap<String, String>,
-    /// Its annotations, less `last-applied-configuration` and any over 4 KiB.
+    /// Its annotations, less any that is a copy of a pod or its spec, or is over 4 KiB.
     pub annotations: BTreeMap<String, String>,
     /// Its controller, else its first owner.
     pub owner: Option<Owner>,
@@ -66,6 +69,9 @@ pub struct Pod {
     /// Its `PodReadyToStartContainers` condition is false, so it may have lost the addresses that it shows.
     #[serde(skip)]
     pub(crate) lacks_sandbox: bool,
+    /// `None` if nothing is cut.
+    #[serde(skip)]
+    pub(crate) cut: Option<Box<Cut>>,
 }
 
 /// The object that a pod belongs to.
@@ -104,6 +110,22 @@ impl Pod {
         matches!(self.phase.as_str(), "Running" | "Succeeded")
             || self.own_ips().next().is_some()
             || self.container_ids().next().is_some()
+    }
+
+    pub(crate) fn cut(&self) -> &Cut {
+        self.cut.as_deref().unwrap_or(&cut::NOTHING)
+    }
+
+    pub(crate) fn all_labels(&self) -> Metadata<'_> {
+        self.metadata(&self.labels, &self.cut().labels)
+    }
+
+    pub(crate) fn all_annotations(&self) -> Metadata<'_> {
+        self.metadata(&self.annotations, &self.cut().annotations)
+    }
+
+    fn metadata<'a>(&self, kept: &'a BTreeMap<String, String>, cut: &'a CutEntries) -> Metadata<'a> {
+        Metadata { kept, cut, unrecorded: self.cut().unrecorded, truncated: self.truncated }
     }
 
     /// `namespace/name`, for messages.

@@ -5,6 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap, fmt};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor, value::MapAccessDeserializer};
 
+use super::cut::{Found, Metadata};
 use crate::util::scalar::Text;
 
 /// Requirements that must all hold. With none, it selects everything.
@@ -60,18 +61,20 @@ impl Selector {
     }
 
     pub(crate) fn matches(&self, map: &BTreeMap<String, String>) -> bool {
-        self.0.iter().all(|(key, operator)| {
-            let value = map.get(key);
-            let number = || value.and_then(|value| value.parse::<i64>().ok());
-            match operator {
-                Operator::In(values) => value.is_some_and(|value| values.contains(value)),
-                Operator::NotIn(values) => value.is_none_or(|value| !values.contains(value)),
-                Operator::Exists => value.is_some(),
-                Operator::Absent => value.is_none(),
-                Operator::Above(bound) => number().is_some_and(|number| number > *bound),
-                Operator::Below(bound) => number().is_some_and(|number| number < *bound),
+        self.decides(Metadata::whole(map)) == Some(true)
+    }
+
+    /// `None` if the answer depends on something that is cut, and that no digest tells.
+    pub(super) fn decides(&self, map: Metadata<'_>) -> Option<bool> {
+        let mut answer = Some(true);
+        for (key, operator) in &self.0 {
+            match operator.holds(key, map.get(key)) {
+                Some(true) => {}
+                Some(false) => return Some(false),
+                None => answer = None,
             }
-        })
+        }
+        answer
     }
 
     /// The fewest pairs that it asks for.
@@ -89,6 +92,26 @@ impl Selector {
     fn checked(requirements: Vec<(String, Operator)>) -> Result<Self, String> {
         let keys = requirements.iter().try_for_each(|(key, _)| check_key(key));
         keys.map(|()| Self(requirements)).map_err(|cause| format!("bad selector: {cause}"))
+    }
+}
+
+impl Operator {
+    fn holds(&self, key: &str, found: Found<'_>) -> Option<bool> {
+        let is_any = |values: &[String]| values.iter().any(|value| found.is(key, value));
+        Some(match (self, found) {
+            (_, Found::Unknown) | (Self::Above(_) | Self::Below(_), Found::Cut(_)) => return None,
+            (Self::In(values), _) => is_any(values),
+            (Self::NotIn(values), _) => !is_any(values),
+            (Self::Exists, _) => found != Found::Absent,
+            (Self::Absent, _) => found == Found::Absent,
+            (Self::Above(bound), Found::Kept(value)) => {
+                value.parse().is_ok_and(|number: i64| number > *bound)
+            }
+            (Self::Below(bound), Found::Kept(value)) => {
+                value.parse().is_ok_and(|number: i64| number < *bound)
+            }
+            (Self::Above(_) | Self::Below(_), Found::Absent) => false,
+        })
     }
 }
 

@@ -10,15 +10,16 @@ pub(super) struct Matcher {
     node: Arc<str>,
     /// The owner of the address that the view looks up, if it does.
     pub ip_owner: Option<Key>,
-    /// The pods on which `when` fails now, so that each is reported once.
+    /// The pods on which the match fails now, so that each is reported once.
     failing: BTreeSet<Key>,
     /// Those that have yet to be reported.
     pub failures: Vec<WhenFailure>,
 }
 
-/// `match.when` has failed on this pod, which stays in or out of the view as it was.
+/// A key of `match`, most often `when`, has failed on this pod, which stays in or out of the view as it was.
 pub(crate) struct WhenFailure {
     pub pod: Arc<Pod>,
+    pub key: &'static str,
     pub cause: String,
 }
 
@@ -28,23 +29,26 @@ impl Matcher {
         Self { node: cache.node.clone(), ip_owner, ..Self::default() }
     }
 
-    /// `None` if `when` fails.
+    /// `None` if `when` fails, or the answer depends on what is cut from the record.
     pub(super) fn matches(&mut self, matching: &Match, key: &Key, pod: &Arc<Pod>) -> Option<bool> {
         let owns_ip = matching.look_ups.ip.is_none() || self.ip_owner.as_ref() == Some(key);
-        let passes_keys = owns_ip && matching.excludes(pod).is_none();
-        let Some(when) = matching.when.as_ref().filter(|_| passes_keys) else { return Some(passes_keys) };
-        match when.holds(pod, &self.node) {
-            Ok(holds) => {
-                self.forget(key);
-                Some(holds)
-            }
-            Err(cause) => {
-                if self.failing.insert(key.clone()) {
-                    self.failures.push(WhenFailure { pod: pod.clone(), cause });
-                }
-                None
-            }
+        let of_keys = matching.decides(pod);
+        if !owns_ip || matches!(of_keys, Ok(Some(_))) {
+            return Some(false);
         }
+        let of_when = matching.when.as_ref().map_or(Ok(true), |when| when.holds(pod, &self.node));
+        let (failed, cause) = match (of_when, of_keys) {
+            (Err(cause), _) => ("when", cause),
+            (Ok(true), Err(failed)) => (failed, "it needs a value which the pod's record lacks".into()),
+            (Ok(holds), _) => {
+                self.forget(key);
+                return Some(holds);
+            }
+        };
+        if self.failing.insert(key.clone()) {
+            self.failures.push(WhenFailure { pod: pod.clone(), key: failed, cause });
+        }
+        None
     }
 
     pub(super) fn forget(&mut self, key: &Key) {

@@ -41,16 +41,19 @@ impl Track {
     pub(super) fn agrees(&self, a: &Pod, b: &Pod) -> bool {
         // A sum, so that a new ephemeral container is no change.
         let restarts = |pod: &Pod| pod.containers.iter().map(|one| u64::from(one.restart_count)).sum::<u64>();
+        let cut = a.cut_containers().zip(b.cut_containers());
         match self {
             Self::Ips => a.ips == b.ips,
-            Self::Labels => a.labels == b.labels,
-            Self::Label(key) => a.labels.get(key) == b.labels.get(key),
-            Self::Annotations => a.annotations == b.annotations,
-            Self::Annotation(key) => a.annotations.get(key) == b.annotations.get(key),
-            Self::ContainerIds => a.container_ids().eq(b.container_ids()),
+            Self::Labels => a.all_labels().agrees(b.all_labels()),
+            Self::Label(key) => a.all_labels().agrees_at(b.all_labels(), key),
+            Self::Annotations => a.all_annotations().agrees(b.all_annotations()),
+            Self::Annotation(key) => a.all_annotations().agrees_at(b.all_annotations(), key),
+            Self::ContainerIds => {
+                a.container_ids().eq(b.container_ids()) && cut.is_none_or(|(a, b)| a.ids == b.ids)
+            }
             Self::Ready => a.ready == b.ready,
             Self::Phase => a.phase == b.phase,
-            Self::Restarts => restarts(a) == restarts(b),
+            Self::Restarts => restarts(a) == restarts(b) && cut.is_none_or(|(a, b)| a.restarts == b.restarts),
             Self::Requests => a.requests == b.requests,
         }
     }

@@ -107,9 +107,9 @@ impl<'a> Rehearsal<'a> {
         }
         let (name, kind, matched) = (&settings.name, kind.name(), self.scheduler.summary().pods);
         print(&format!("\nlistener {name} ({kind}): {matched} of {} pods match\n", cache.entries().len()))?;
-        for WhenFailure { pod, cause } in self.scheduler.take_when_failures() {
+        for WhenFailure { pod, key, cause } in self.scheduler.take_when_failures() {
             self.failures += 1;
-            show("  ", &format!("FAILED: match.when on {}: {cause}", pod.title()))?;
+            show("  ", &format!("FAILED: match.{key} on {}: {cause}", pod.title()))?;
         }
         let verdict = |(key, pod)| {
             let pod: &Arc<_> = Option::as_ref(&pod).copied()?;

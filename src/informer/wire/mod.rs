@@ -15,10 +15,6 @@ use serde::{
 use super::resources::{self, Amounts};
 use crate::model::limits::BoundedMap;
 
-/// It quotes the whole spec, environment values too.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-const MAX_ANNOTATION_BYTES: usize = 4096;
-
 #[derive(Deserialize)]
 pub(super) struct WirePod {
     pub metadata: WireMetadata,
@@ -37,14 +33,14 @@ pub(super) struct WireMetadata {
     pub resource_version: String,
     creation_timestamp: Option<String>,
     deletion_timestamp: Option<String>,
-    labels: Option<WireMap>,
-    annotations: Option<WireMap>,
+    labels: Option<WireMap<false>>,
+    annotations: Option<WireMap<true>>,
     owner_references: Option<Vec<WireOwner>>,
 }
 
 /// Labels or annotations.
 #[derive(Default)]
-struct WireMap(BoundedMap);
+struct WireMap<const ANNOTATIONS: bool>(BoundedMap);
 
 /// Quantities by resource, less any that is no quantity.
 #[derive(Default)]
@@ -192,13 +188,13 @@ struct WireStateDetail {
     container_id: Option<String>,
 }
 
-impl<'de> Deserialize<'de> for WireMap {
+impl<'de, const ANNOTATIONS: bool> Deserialize<'de> for WireMap<ANNOTATIONS> {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
         source.deserialize_map(Self::default())
     }
 }
 
-impl<'de> Visitor<'de> for WireMap {
+impl<'de, const ANNOTATIONS: bool> Visitor<'de> for WireMap<ANNOTATIONS> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -206,15 +202,8 @@ impl<'de> Visitor<'de> for WireMap {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
-        while let Some(key) = entries.next_key::<String>()? {
-            if key == LAST_APPLIED {
-                entries.next_value::<IgnoredAny>()?;
-                continue;
-            }
-            let value: String = entries.next_value()?;
-            if value.len() <= MAX_ANNOTATION_BYTES {
-                self.0.insert(key, value);
-            }
+        while let Some((key, value)) = entries.next_entry()? {
+            if ANNOTATIONS { self.0.insert_annotation(key, value) } else { self.0.insert(key, value) }
         }
         Ok(self)
     }

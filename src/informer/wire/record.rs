@@ -1,6 +1,6 @@
 //! From the API's pod to podbell's record.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use super::{
     ConditionStatus, ConditionType, WireAmounts, WireCondition, WireContainer, WireContainerStatus,
@@ -8,14 +8,18 @@ use super::{
 };
 use crate::{
     informer::resources::{Amounts, Totals, during_resize},
-    model::{Container, ContainerKind, ContainerState, LastRun, Owner, Pod, Port, limits::MAX_CONTAINERS},
+    model::{
+        Container, ContainerKind, ContainerState, LastRun, Owner, Pod, Port,
+        cut::{Cut, CutContainers, Metadata},
+        limits::MAX_CONTAINERS,
+    },
 };
 
 /// The cache fills in what depends on the node: `cgroup`, and the `kubeletUid` of a mirror pod.
 impl From<WirePod> for Pod {
     fn from(WirePod { metadata, spec, status }: WirePod) -> Self {
-        let [labels, annotations] =
-            [metadata.labels, metadata.annotations].map(|map| map.unwrap_or_default().0);
+        let (labels, annotations) =
+            (metadata.labels.unwrap_or_default().0, metadata.annotations.unwrap_or_default().0);
         let owner = controller(metadata.owner_references.unwrap_or_default());
         let ready = status.has(ConditionType::Ready, ConditionStatus::True);
         let lacks_sandbox = status.has(ConditionType::PodReadyToStartContainers, ConditionStatus::False);
@@ -43,7 +47,7 @@ impl From<WirePod> for Pod {
             name: metadata.name,
             created_at: metadata.creation_timestamp,
             started_at: status.start_time,
-            workload: owner.as_ref().map(|owner| workload(owner, &labels.entries)),
+            workload: None,
             owner,
             labels: labels.entries,
             annotations: annotations.entries,
@@ -60,8 +64,15 @@ impl From<WirePod> for Pod {
             requests: containers.requests.requests(amounts(of_pod.requests), &overhead),
             limits: containers.limits.limits(amounts(of_pod.limits), &overhead),
             containers: compact(containers.records),
+            cut: None,
         };
-        pod.enforce_limits();
+        pod.enforce_limits(Cut {
+            labels: labels.cut,
+            annotations: annotations.cut,
+            containers: containers.cut,
+            unrecorded: false,
+        });
+        pod.workload = pod.owner.as_ref().map(|owner| workload(owner, pod.all_labels()));
         pod
     }
 }
@@ -85,6 +96,7 @@ impl WireStatus {
 #[derive(Default)]
 struct Containers {
     records: Vec<Container>,
+    cut: CutContainers,
     truncated: bool,
     requests: Totals,
     limits: Totals,
@@ -113,6 +125,7 @@ impl Containers {
             if self.records.len() < MAX_CONTAINERS {
                 self.records.push(container(kind, spec, status));
             } else {
+                self.cut.add(&container(kind, spec, status));
                 self.truncated = true;
             }
         }
@@ -176,10 +189,11 @@ fn controller(owners: Vec<WireOwner>) -> Option<Owner> {
 }
 
 /// A Deployment names each of its ReplicaSets after itself and the hash that it puts on their pods.
-fn workload(owner: &Owner, labels: &BTreeMap<String, String>) -> Owner {
-    let hash = labels.get("pod-template-hash").filter(|_| owner.kind == "ReplicaSet");
-    match hash.and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-')) {
-        Some(name) => Owner { kind: "Deployment".into(), name: name.to_owned() },
+fn workload(owner: &Owner, labels: Metadata<'_>) -> Owner {
+    const KEY: &str = "pod-template-hash";
+    let parts = owner.name.rsplit_once('-').filter(|_| owner.kind == "ReplicaSet");
+    match parts.filter(|(_, hash)| labels.get(KEY).is(KEY, hash)) {
+        Some((name, _)) => Owner { kind: "Deployment".into(), name: name.to_owned() },
         None => owner.clone(),
     }
 }

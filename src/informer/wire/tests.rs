@@ -19,7 +19,7 @@ fn keeps_the_documented_fields_and_nothing_secret() {
         "metadata": {
             "uid": "u", "namespace": "shop", "name": "web", "creationTimestamp": "2026-01-01T00:00:00Z",
             "deletionTimestamp": "2026-01-02T00:00:00Z", "labels": {"app": "web"},
-            "annotations": {LAST_APPLIED: "secret", "big": "x".repeat(4097), "small": "x"},
+            "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "secret", "small": "x"},
             "ownerReferences": [{"kind": "Other", "name": "o"}, {"kind": "Job", "name": "j", "controller": true}],
         },
         "spec": {
@@ -76,6 +76,15 @@ fn a_deployments_pod_has_it_as_its_workload() {
         );
     }
     assert_eq!(record(json!({"metadata": {}}))["workload"], Value::Null);
+}
+
+#[test]
+fn a_flood_of_labels_changes_no_workload() {
+    let mut labels: Value = (0..2000).map(|n| (n.to_string(), "")).collect();
+    labels["pod-template-hash"] = json!("7d9f");
+    let owners = json!([{"kind": "ReplicaSet", "name": "web-7d9f"}]);
+    let pod = record(json!({"metadata": {"labels": labels, "ownerReferences": owners}}));
+    assert_eq!((pod["labels"].get("pod-template-hash"), &pod["workload"]["name"]), (None, &json!("web")));
 }
 
 #[test]

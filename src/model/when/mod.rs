@@ -1,5 +1,6 @@
 //! `match.when`: a minijinja expression over a pod.
 
+mod cut;
 mod operations;
 mod rewrite;
 mod shape;
@@ -52,9 +53,17 @@ impl When {
     }
 
     pub(crate) fn holds(&self, pod: &Pod, node: &str) -> Result<bool, String> {
-        let variables = context! { pod => Value::from(Serde(pod)), node };
+        let (mut record, needs) = (Value::from(Serde(pod)), cut::Needs::default());
+        if pod.cut.is_some() {
+            let (labels, annotations) = (needs.map(pod.all_labels()), needs.map(pod.all_annotations()));
+            record = context! { labels, annotations, ..record };
+        }
+        let variables = context! { pod => record, node };
         let output = self.environment.get_template(NAME).and_then(|template| template.render(variables));
-        output.map(|output| !output.is_empty()).map_err(|error| explain(&error))
+        match needs.unmet() {
+            Some(cause) => Err(cause),
+            None => output.map(|output| !output.is_empty()).map_err(|error| explain(&error)),
+        }
     }
 }
 

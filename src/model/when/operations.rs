@@ -52,6 +52,9 @@ fn test(state: &mut State, name: String, arguments: Rest<Value>) -> Result<bool,
 }
 
 fn perform(state: &mut State, test: &str, arguments: &[Value]) -> Result<bool, Error> {
+    if let Some(answer) = super::cut::answer(test, arguments) {
+        return answer;
+    }
     match test {
         "missing" | "none" | "undefined" => Ok(arguments.iter().all(is_missing)),
         _ if arguments.iter().any(is_missing) => Ok(test == "ne"),

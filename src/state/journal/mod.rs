@@ -21,7 +21,7 @@ use tracing::error;
 
 use super::StateError;
 use crate::{
-    model::Pod,
+    model::{Pod, SavedPod},
     reconcile::{Mark, RowId, SavedRow, Unsaved},
 };
 
@@ -58,7 +58,7 @@ struct Header {
 struct Entry {
     row: RowId,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pod: Option<Arc<Pod>>,
+    pod: Option<SavedPod>,
     #[serde(skip_serializing_if = "Option::is_none")]
     mark: Option<Mark>,
 }
@@ -97,12 +97,14 @@ impl Journal {
 
         let mut damage = synced.is_none().then(|| "its first line is no header".to_owned());
         let (mut rows, mut length, mut lines, mut torn) = (BTreeMap::new(), first.len() as u64, 0, false);
+        let mut holds_copy = false;
         loop {
             let line = next_line()?;
             match entry(&line) {
                 _ if line.is_empty() => break,
                 Some(Entry { row, pod: Some(pod), mark }) => {
-                    drop(rows.insert(row, SavedRow { id: row, pod: share(pod), mark }))
+                    holds_copy |= pod.holds_copy();
+                    rows.insert(row, SavedRow { id: row, pod: share(pod.into_pod()), mark });
                 }
                 Some(Entry { row, pod: None, .. }) => drop(rows.remove(&row)),
                 None if Some(length) < synced => {
@@ -123,6 +125,9 @@ impl Journal {
         let mut journal = Self { path, tail };
         if let Some(cause) = damage {
             journal.set_aside(&cause, &rows);
+        } else if holds_copy {
+            // It may quote a secret. If this fails, the first save tries again and reports it.
+            let _ = journal.rewrite(&rows);
         }
         Ok((journal, rows))
     }
@@ -204,7 +209,7 @@ fn write_length(file: &File, length: u64) -> io::Result<()> {
 
 /// Returns the file's new length.
 fn write_entries(file: &File, rows: &Rows, forget: &[RowId]) -> io::Result<u64> {
-    let puts = rows.iter().map(|row| Entry { row: row.id, pod: Some(row.pod.clone()), mark: row.mark });
+    let puts = rows.iter().map(|row| Entry { row: row.id, pod: Some((&row.pod).into()), mark: row.mark });
     let mut out = BufWriter::with_capacity(32 * 1024, file);
     for entry in puts.chain(forget.iter().map(|&row| Entry { row, pod: None, mark: None })) {
         let json = serde_json::to_string(&entry)?;
@@ -219,10 +224,7 @@ fn entry(line: &[u8]) -> Option<Entry> {
     if crc32fast::hash(json.get().as_bytes()) != checksum {
         return None;
     }
-    let mut entry: Entry = serde_json::from_str(json.get()).ok()?;
-    // An earlier release saved records of any size.
-    entry.pod.iter_mut().for_each(|pod| Arc::make_mut(pod).enforce_limits());
-    Some(entry)
+    serde_json::from_str(json.get()).ok()
 }
 
 #[cfg(test)]

@@ -152,3 +152,16 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_copy_of_a_pod_leaves_the_file_when_it_is_opened() {
+    let dir = tempfile::tempdir().unwrap();
+    let (mut journal, _) = Journal::open(dir.path().join("a.jsonl"), identity).unwrap();
+    let annotations = [("kapp.k14s.io/original".into(), "secret".into())].into();
+    journal.rewrite(&vec![row(1, Pod { annotations, ..Pod::default() })]).unwrap();
+    let (_, found) = Journal::open(journal.path.clone(), identity).unwrap();
+    assert!(
+        found[0].pod.annotations.is_empty()
+            && !fs::read_to_string(journal.path()).unwrap().contains("secret")
+    );
+}

@@ -205,7 +205,10 @@ fn state_is_written_as_it_was() {
     assert_eq!(checksum, crc32fast::hash(entry.as_bytes()).to_string());
     assert_eq!(parse(header)["length"], journal.len());
     seen.add("header", json!({"format": parse(header)["format"], "width": header.len()}));
-    seen.add("entry", json!({"row": placeholder(&parse(entry)["row"]), "pod": parse(entry)["pod"]}));
+    let mut pod = parse(entry)["pod"].take();
+    // Only state files have it, and earlier releases ignore it.
+    pod.as_object_mut().unwrap().remove("cut");
+    seen.add("entry", json!({"row": placeholder(&parse(entry)["row"]), "pod": pod}));
 
     // The next release's fixture should have a removal too.
     node.create("gone");
