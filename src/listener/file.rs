@@ -12,13 +12,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::{
-    Argv, Description, LeftOut, Listener, ListenerError, Template, hook,
-    payload::Payload,
-    replace::{self, Replacement},
+    Argv, Description, LeftOut, Listener, ListenerError, Template, hook, payload::Payload,
+    replace::Replacement,
 };
 use crate::{
     model::Notification,
-    util::{duration, workers::Workers},
+    util::{atomic, duration, workers::Workers},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -78,7 +77,7 @@ impl FileSettings {
             )
         };
         if notification.resync {
-            replace::remove_leftovers(&self.path);
+            atomic::remove_drafts(&self.path);
         }
         let mut replacement = Replacement::new(&self.path).map_err(unwritable)?;
         let rendered = self.render(notification, abandoned, &mut replacement, Replacement::restart);

@@ -2,15 +2,14 @@
 
 use std::{
     fs::{self, File, Permissions},
-    io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write},
+    io::{self, BufRead, BufReader, Read, Seek, Write},
     os::unix::fs::PermissionsExt,
     path::Path,
 };
 
-use tempfile::NamedTempFile;
 use tokio_util::sync::CancellationToken;
 
-const SUFFIX: &str = ".podbell-tmp";
+use crate::util::atomic::{self, Draft};
 
 /// A file's new content. It is compared with the old, and goes to the disk from the first difference on.
 pub(super) struct Replacement<'a> {
@@ -20,7 +19,7 @@ pub(super) struct Replacement<'a> {
     old: Option<BufReader<File>>,
     /// How many bytes have been the same.
     same: u64,
-    new: Option<BufWriter<NamedTempFile>>,
+    new: Option<Draft>,
     /// The first failure, which a template would report only as a failed write.
     failure: Option<io::Error>,
 }
@@ -56,8 +55,7 @@ impl<'a> Replacement<'a> {
             }
             None => self.start()?,
         };
-        let new = new.into_inner().map_err(io::IntoInnerError::into_error)?;
-        new.as_file().sync_data()?;
+        let new = atomic::sync(new)?;
         // This thread outlives a timeout or a reload, and must not overwrite what came after.
         if abandoned.is_cancelled() {
             return Ok(false);
@@ -67,12 +65,9 @@ impl<'a> Replacement<'a> {
     }
 
     /// A temporary file with the bytes that were the same.
-    fn start(&mut self) -> io::Result<BufWriter<NamedTempFile>> {
-        let (dir, prefix) = temporary_place(self.path);
-        fs::create_dir_all(dir)?;
-        let new = tempfile::Builder::new().prefix(&prefix).suffix(SUFFIX).tempfile_in(dir)?;
-        new.as_file().set_permissions(self.permissions.clone())?;
-        let mut new = BufWriter::new(new);
+    fn start(&mut self) -> io::Result<Draft> {
+        fs::create_dir_all(atomic::directory(self.path))?;
+        let mut new = atomic::draft(self.path, self.permissions.clone())?;
         if let Some(mut old) = self.old.take().filter(|_| self.same > 0) {
             old.rewind()?;
             if io::copy(&mut old.take(self.same), &mut new)? < self.same {
@@ -112,24 +107,6 @@ impl Write for Replacement<'_> {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
-}
-
-/// Removes what a crash left between writing and renaming. They do no harm, so failing is fine.
-pub(super) fn remove_leftovers(path: &Path) {
-    let (dir, prefix) = temporary_place(path);
-    for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
-        let name = entry.file_name();
-        let random = name.to_str().and_then(|name| name.strip_prefix(&prefix)?.strip_suffix(SUFFIX));
-        if random.is_some_and(|random| !random.contains('.')) {
-            let _ = fs::remove_file(entry.path());
-        }
-    }
-}
-
-/// The directory of the temporary files for `path`, and the start of their names.
-fn temporary_place(path: &Path) -> (&Path, String) {
-    let dir = path.parent().filter(|dir| *dir != Path::new("")).unwrap_or(Path::new("."));
-    (dir, format!(".{}.", path.file_name().unwrap_or_default().to_string_lossy()))
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::{
     convert::Infallible,
     fs::{self, DirBuilder, File, TryLockError},
-    io::{self, ErrorKind, Read, Write},
+    io::{self, ErrorKind, Read},
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
     sync::Arc,
@@ -11,7 +11,6 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tempfile::NamedTempFile;
 use tokio::{sync::watch, time::sleep};
 use tracing::info;
 
@@ -19,7 +18,7 @@ use super::StateError;
 use crate::{
     k8s::{Cluster, ClusterIdentity},
     model::event::json_line,
-    util::blocking,
+    util::{atomic, blocking},
 };
 
 /// A podbell that was just killed may hold the lock for a moment longer.
@@ -141,14 +140,8 @@ impl StateDir {
     /// A failure is left for the next call. The journals fail as well, and report it.
     fn save_cluster(&self, claim: &mut Claim) {
         let Some(cluster) = claim.cluster.as_ref().filter(|_| !claim.is_cluster_saved) else { return };
-        let write = || -> io::Result<()> {
-            let mut file = NamedTempFile::new_in(&self.path)?;
-            file.write_all(&json_line(cluster))?;
-            file.as_file().sync_data()?;
-            file.persist(self.path.join(CLUSTER_FILE))?;
-            claim.lock.sync_all()
-        };
-        claim.is_cluster_saved = write().is_ok();
+        let saved = atomic::write(&self.path.join(CLUSTER_FILE), |file| file.write_all(&json_line(cluster)));
+        claim.is_cluster_saved = saved.is_ok();
     }
 }
 

@@ -1,5 +1,6 @@
 //! Plumbing that knows nothing of pods.
 
+pub(crate) mod atomic;
 pub(crate) mod backoff;
 pub(crate) mod duration;
 pub(crate) mod file;
