@@ -12,14 +12,14 @@ use tracing::info;
 use super::{error::Error, reload::Reloader, state::State};
 use crate::{
     config::{Config, Loaded},
-    host::Host,
+    host::{Host, Proc},
     index::{PodIndex, Writer},
     informer::Informer,
     k8s::{Cluster, ClusterOptions, Recorder},
     listener::Sink,
     metrics::Metrics,
     model::Origin,
-    notifier::{ListenerSettings, Listeners, Readiness, Resyncs, Supervisor},
+    notifier::{Cgroups, ListenerSettings, Listeners, Readiness, Resyncs, Supervisor},
     server::{Backend, Servers},
     state::StateDir,
     util::blocking,
@@ -29,7 +29,8 @@ pub(super) struct Life {
     origin: Origin,
     cluster: ClusterOptions,
     started: Instant,
-    host: Host,
+    proc: Option<Arc<Proc>>,
+    cgroups: Arc<Cgroups>,
     index: Arc<PodIndex>,
     metrics: Arc<Metrics>,
     listeners: Arc<Listeners>,
@@ -38,9 +39,20 @@ pub(super) struct Life {
 
 impl Life {
     pub(super) fn new(node: String, cluster: ClusterOptions, host: Host, started: Instant) -> Self {
-        let index = PodIndex::new(&node, host.cgroups.as_ref().map(|tree| tree.layout.clone())).into();
+        let index = Arc::new(PodIndex::new(&node));
+        let (proc, cgroups) = (host.proc, Cgroups::new(host.cgroups, index.clone()));
         let (metrics, listeners, readiness) = Default::default();
-        Self { origin: Origin::new(node), cluster, started, host, index, metrics, listeners, readiness }
+        Self {
+            origin: Origin::new(node),
+            cluster,
+            started,
+            proc,
+            cgroups,
+            index,
+            metrics,
+            listeners,
+            readiness,
+        }
     }
 
     pub(super) async fn run(
@@ -95,7 +107,7 @@ impl Life {
             readiness: self.readiness.clone(),
             resyncs: self.resyncs(&config),
             metrics: self.metrics.clone(),
-            proc: self.host.proc.clone(),
+            proc: self.proc.clone(),
         };
         tokio::select! {
             outcome = work => outcome,
@@ -139,7 +151,7 @@ impl Life {
             self.metrics.clone(),
             self.listeners.clone(),
             state_dir,
-            self.host.cgroups.clone(),
+            self.cgroups.clone(),
             recorder,
         );
         for (settings, sink) in own {
@@ -183,6 +195,7 @@ impl Life {
         tokio::select! {
             (told_at, ()) = async { tokio::join!(told, reloads) } => Ok(told_at),
             never = startup => never,
+            never = self.cgroups.maintain() => match never {},
             _ = informer => Err(Error::other("the informer's task has died; this is a bug in podbell")),
             () = died.cancelled() => Err(Error::other("a listener's task has died; this is a bug in podbell")),
         }

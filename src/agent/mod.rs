@@ -131,7 +131,7 @@ impl Agent {
         }
         let (paths, mut shutdown) = (loaded.config.host.clone(), std::pin::pin!(shutdown));
         let host = tokio::select! {
-            host = blocking(move || Host::open(&paths)) => host.map_err(Error::other)?,
+            host = blocking(move || Host::open(&paths, is_command)) => host.map_err(Error::other)?,
             () = &mut shutdown => return Ok(()),
         };
         Life::new(node, cluster, host, started).run(loaded, is_command, own, shutdown).await

@@ -10,9 +10,9 @@ use super::{
     warnings,
 };
 use crate::{
-    listener::Kind,
+    listener::{Kind, exec::ExecSettings},
     notifier::{ConfiguredListener, ListenerSettings, MOST_LISTENERS},
-    reconcile::{PerEvent, Policy, View},
+    reconcile::{Hold, PerEvent, Policy, View},
     util::{text, yaml::Document},
 };
 
@@ -27,7 +27,13 @@ const MOST_CALLS: u32 = 64;
 
 pub(super) fn default_log() -> ConfiguredListener {
     let policy = Policy { quota: Quota::with_period(INTERVAL), ..Policy::default() };
-    let settings = ListenerSettings { name: "log".into(), policy, timeout: TIMEOUT, blocks_startup: true };
+    let settings = ListenerSettings {
+        name: "log".into(),
+        policy,
+        timeout: TIMEOUT,
+        blocks_startup: true,
+        must_wait: false,
+    };
     ConfiguredListener { settings, kind: Kind::Log }
 }
 
@@ -93,11 +99,36 @@ fn no_clash(new: &ConfiguredListener, earlier: &[ConfiguredListener]) -> Result<
 fn check(mut keys: keys::Listener, files: &mut Files<'_>) -> Result<ConfiguredListener, Fault> {
     let follows = keys.file.is_some() && keys.track.is_none();
     let (mut settings, per_event) = (settings(&mut keys)?, PerEventKeys::of(&keys));
+    let (sticky, wait_for_stop) = (keys.sticky, keys.wait_for_stop);
     let kind = kind::check(&settings.name, keys, files)?;
     let remedy = "use an exec or a webhook with onCreated or onDeleted";
     settings.policy.per_event = per_event.check(kind.per_event(), remedy)?;
     (settings.policy.view.follows, settings.policy.wants_pods) = (follows, kind.wants_pods());
+    if let Kind::Exec(ExecSettings::PerEvent { on_created, on_deleted: Some(_) }) = &kind {
+        let view = &mut settings.policy.view;
+        if sticky.is_none() {
+            view.hold = default_hold(view)?;
+        }
+        (view.waits_for_stop, view.ignores_creates) =
+            (wait_for_stop.unwrap_or(view.holds()), on_created.is_none());
+    }
     Ok(ConfiguredListener { settings, kind })
+}
+
+/// A hook's `onDeleted` often destroys something, so it means that the pod has ended, unless the keys say otherwise.
+fn default_hold(View { matching, track, .. }: &View) -> Result<Hold, Fault> {
+    if !track.is_empty() || matching.ready.is_some() || matching.terminating.is_some() {
+        return Ok(Hold::WhileMatching);
+    }
+    if matching.has_ip == Some(true) {
+        return Err(Fault::new(
+            "match.hasIP",
+            "is ambiguous beside onDeleted, since a running pod can get a new IP; add `track: [ips]` for a hook \
+             that is keyed by IP, so that it runs for the old one, or `sticky: true` for a clean-up, so that it \
+             runs only when the pod is deleted",
+        ));
+    }
+    Ok(Hold::UntilEnded)
 }
 
 fn settings(keys: &mut keys::Listener) -> Result<ListenerSettings, Fault> {
@@ -130,9 +161,9 @@ fn settings(keys: &mut keys::Listener) -> Result<ListenerSettings, Fault> {
         view: View {
             matching,
             track,
-            sticky,
+            hold: if sticky { Hold::Sticky } else { Hold::WhileMatching },
             waits_for_stop: keys.wait_for_stop == Some(true),
-            follows: false,
+            ..View::default()
         },
         quota: Quota::with_period(interval).map(|quota| quota.allow_burst(burst)),
         resync_every: at_least("resyncEvery", keys.resync_every, Duration::from_millis(100))?,
@@ -143,6 +174,7 @@ fn settings(keys: &mut keys::Listener) -> Result<ListenerSettings, Fault> {
         policy,
         timeout: at_least("timeout", keys.timeout, Duration::from_millis(1))?.unwrap_or(TIMEOUT),
         blocks_startup: keys.blocks_startup != Some(false),
+        must_wait: keys.wait_for_stop == Some(true),
     })
 }
 

@@ -3,9 +3,12 @@
 mod cgroups;
 mod proc;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-pub(crate) use cgroups::CgroupTree;
+pub(crate) use cgroups::{CgroupTree, Readings};
 pub(crate) use proc::Proc;
 
 /// Where each is mounted, if it is.
@@ -22,10 +25,11 @@ pub(crate) struct Host {
 }
 
 impl Host {
-    /// Blocks. Refuses a mount that is not what its key says.
-    pub(crate) fn open(paths: &HostPaths) -> Result<Self, String> {
+    /// Blocks. With `tries_own`, and no mount named, it tries the cgroups that this process sees.
+    pub(crate) fn open(paths: &HostPaths, tries_own: bool) -> Result<Self, String> {
+        let cgroups = paths.cgroups.as_deref().or(tries_own.then_some(Path::new("/sys/fs/cgroup")));
         Ok(Self {
-            cgroups: paths.cgroups.as_deref().map(CgroupTree::open).transpose()?.map(Arc::new),
+            cgroups: cgroups.map(|mount| Arc::new(CgroupTree::open(mount, paths.cgroups.is_some()))),
             proc: paths.proc.as_deref().map(Proc::open).transpose()?.map(Arc::new),
         })
     }

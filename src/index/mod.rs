@@ -37,9 +37,16 @@ struct Inner {
 }
 
 impl PodIndex {
-    pub(crate) fn new(node: &str, layout: Option<Layout>) -> Self {
-        let inner = Inner { cache: Cache::new(node, layout), subscriptions: Vec::new() };
+    pub(crate) fn new(node: &str) -> Self {
+        let inner = Inner { cache: Cache::new(node), subscriptions: Vec::new() };
         Self { inner: inner.into(), ..Self::default() }
+    }
+
+    /// Says where the node keeps its pods' cgroups, which is in each record.
+    pub(crate) fn set_layout(&self, layout: Option<Layout>) {
+        let mut inner = self.inner.lock();
+        let changes = inner.cache.set_layout(layout);
+        self.publish(&inner, &changes);
     }
 
     pub(crate) fn update(&self, observed: Observed) {
@@ -161,7 +168,7 @@ mod tests {
         let (index, record) = (PodIndex::default(), || Pod { uid: "a".into(), ..Pod::default() });
         let restored = [record(), record()].map(|pod| {
             let pod = index.share_saved(pod.into());
-            index.restore(&[SavedRow { id: 1, pod: pod.clone(), mark: None }]);
+            index.restore(&[SavedRow { id: 1, pod: pod.clone(), mark: None, first_match: None }]);
             pod
         });
         index.replace(vec![index.share(record().into())]);

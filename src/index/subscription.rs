@@ -85,6 +85,14 @@ impl Subscription {
         self.scheduler.lock().awaited(id)
     }
 
+    pub(crate) fn pods(&self) -> Vec<Arc<Pod>> {
+        self.scheduler.lock().pods()
+    }
+
+    pub(crate) fn start_waiting(&self) {
+        self.scheduler.lock().start_waiting();
+    }
+
     pub(crate) fn stopping_pods(&self) -> Vec<Arc<Pod>> {
         self.scheduler.lock().stopping_pods()
     }
@@ -108,6 +116,14 @@ impl Subscription {
     pub(super) fn attach(&self, policy: Policy, cache: &Cache) {
         let mut scheduler = self.scheduler.lock();
         scheduler.attach(policy, cache, self.clock.now());
+        for pod in scheduler.take_excluded() {
+            warn!(
+                listener = self.name,
+                pod = pod.title(),
+                uid = pod.uid,
+                "pod forgotten; an edit of match excludes it, so it gets no delete"
+            );
+        }
         for (key, pod) in cache.entries() {
             pod.inspect(|pod| self.explain(&scheduler, key, pod));
         }
@@ -119,9 +135,11 @@ impl Subscription {
         let mut scheduler = self.scheduler.lock();
         let news = scheduler.apply(changes, cache, now);
         for change in changes {
-            match change {
-                Change::Present(key, pod) => self.explain(&scheduler, key, pod),
-                Change::Gone(..) => self.departed.notify_one(),
+            if let Change::Present(key, pod) = change {
+                self.explain(&scheduler, key, pod);
+            }
+            if !matches!(change, Change::Present(_, pod) if !pod.finished()) {
+                self.departed.notify_one();
             }
         }
         self.report_when_failures(&mut scheduler);

@@ -107,6 +107,8 @@ pub(crate) enum EventState {
     Retrying,
     Blocked,
     Stopping,
+    /// The delete that a held pod would have had at its end. Only a skip shows it.
+    Held,
 }
 
 impl fmt::Display for EventState {

@@ -1,6 +1,6 @@
 //! How the kubelet names a pod's cgroup.
 
-use super::Pod;
+use super::{ContainerState, Pod};
 
 /// Where a node keeps its pods' cgroups: the path of the kubepods directory from the hierarchy's root.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +20,20 @@ pub(crate) enum Reading {
 /// The levels below kubepods, by QoS class. Guaranteed pods have none.
 const QOS_LEVELS: [(&str, Option<&str>); 3] =
     [("Guaranteed", None), ("Burstable", Some("burstable")), ("BestEffort", Some("besteffort"))];
+
+impl Pod {
+    /// Whether the kubelet is done with it. The pod garbage collector also writes `Failed`, while containers may run.
+    pub(crate) fn is_terminal(&self) -> bool {
+        self.finished()
+            && !self.cut().containers.any_running
+            && self.containers.iter().all(|container| container.state != ContainerState::Running)
+    }
+
+    /// Whether a cgroup that is absent now will stay so.
+    pub(crate) fn is_past_its_start(&self) -> bool {
+        self.has_started() || self.is_terminal()
+    }
+}
 
 impl Layout {
     /// `None` unless `path` ends in a kubepods directory.

@@ -2,6 +2,7 @@
 
 mod calls;
 mod cgroup_poller;
+mod cgroups;
 mod k8s_events;
 mod listeners;
 mod readiness;
@@ -13,6 +14,7 @@ mod status;
 mod supervisor;
 mod task;
 
+pub(crate) use cgroups::Cgroups;
 pub(crate) use listeners::Listeners;
 pub(crate) use readiness::Readiness;
 pub(crate) use resync::Resyncs;

@@ -8,8 +8,8 @@ use tracing::{debug, error, info, warn};
 use super::{k8s_events::DeliveryEvents, status::ListenerStatus};
 use crate::{
     listener::{Delivery, Failure},
-    model::{Event, Notification, time},
-    reconcile::{Blocked, Disposition, Limiter, StopProgress, StopReport},
+    model::{Event, Notification, Reason, api::EventState, time},
+    reconcile::{Blocked, Disposition, Limiter, PendingEvent, StopProgress, StopReport},
     util::duration,
 };
 
@@ -116,8 +116,14 @@ impl Reporter {
         (history.last_error, history.last_error_time) = (Some(cause.clone()), Some(time::now()));
     }
 
-    pub(super) fn skipped(&self, event: &Event) {
-        about!(warn, self.status.name, std::slice::from_ref(event), "event abandoned by podbell skip");
+    pub(super) fn skipped(&self, PendingEvent { event, state, .. }: &PendingEvent) {
+        let forgotten = if *state == EventState::Held { "; the pod is forgotten" } else { "" };
+        about!(
+            warn,
+            self.status.name,
+            std::slice::from_ref(event),
+            "event abandoned by podbell skip{forgotten}"
+        );
         self.k8s_events.abandoned(&self.status.name, std::slice::from_ref(event), "by podbell skip");
         self.status.metrics.abandoned.inc();
     }
@@ -145,17 +151,18 @@ pub(super) fn cut_off(call: &Notification, cause: &str) {
 
 pub(super) fn stopping(listener: &str, StopReport { event, progress, waited }: &StopReport) {
     let (events, cgroup, waited) = (std::slice::from_ref(event), &event.pod.cgroup, duration::show(*waited));
+    let ended = if event.reason == Reason::Unmatched { "finished" } else { "deleted" };
     match progress {
-        StopProgress::Waiting => about!(info, listener, events, cgroup, "waiting for a deleted pod to stop"),
-        StopProgress::Stopped => about!(info, listener, events, waited, "a deleted pod has stopped"),
+        StopProgress::Waiting => about!(info, listener, events, cgroup, "waiting for a {ended} pod to stop"),
+        StopProgress::Stopped => about!(info, listener, events, waited, "a {ended} pod has stopped"),
         StopProgress::Overdue => about!(
             warn,
             listener,
             events,
             cgroup,
             waited,
-            remedy = "look at the node's kubelet and runtime, or give the delete up with podbell skip",
-            "a deleted pod has still not stopped"
+            remedy = "look at the node's kubelet, its runtime and the pod's mounts, or give the delete up with podbell skip",
+            "a {ended} pod has still not stopped"
         ),
         StopProgress::Leaked => about!(
             warn,

@@ -16,6 +16,8 @@ pub(crate) struct ListenerSettings {
     pub policy: Policy,
     pub timeout: Duration,
     pub blocks_startup: bool,
+    /// `waitForStop` is explicit, so it does not give way where the cgroups cannot be seen.
+    pub must_wait: bool,
 }
 
 /// A listener of the configuration file.

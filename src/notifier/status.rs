@@ -9,6 +9,7 @@ use crate::{
     index::Subscription,
     metrics::ListenerMetrics,
     model::{
+        Pod,
         api::{BacklogEvent, ListenerReport},
         time::rfc3339,
     },
@@ -71,6 +72,11 @@ impl ListenerStatus {
             last_error,
             last_error_time,
         }
+    }
+
+    /// Its view, by namespace and name.
+    pub(crate) fn pods(&self) -> Vec<Arc<Pod>> {
+        self.subscription.pods()
     }
 
     pub(crate) fn backlog(&self) -> Vec<BacklogEvent> {

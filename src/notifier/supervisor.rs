@@ -11,6 +11,7 @@ use tracing::{info, warn};
 
 use super::{
     cgroup_poller::CgroupPoller,
+    cgroups::Cgroups,
     k8s_events::DeliveryEvents,
     listeners::Listeners,
     saver::Saver,
@@ -19,7 +20,6 @@ use super::{
     task::{Handover, Notifier, Stop},
 };
 use crate::{
-    host::CgroupTree,
     index::PodIndex,
     k8s::Recorder,
     listener::Sink,
@@ -41,7 +41,7 @@ pub(crate) struct Supervisor {
     metrics: Arc<Metrics>,
     listeners: Arc<Listeners>,
     state_dir: Option<Arc<StateDir>>,
-    cgroups: Option<Arc<CgroupTree>>,
+    cgroups: Arc<Cgroups>,
     pub recorder: Recorder,
     running: Vec<Running>,
     /// Those of removed listeners, which must not go back if the name returns.
@@ -83,7 +83,7 @@ impl Supervisor {
         metrics: Arc<Metrics>,
         listeners: Arc<Listeners>,
         state_dir: Option<Arc<StateDir>>,
-        cgroups: Option<Arc<CgroupTree>>,
+        cgroups: Arc<Cgroups>,
         recorder: Recorder,
     ) -> Self {
         let (running, counters, died) = Default::default();
@@ -176,13 +176,8 @@ impl Supervisor {
         self.running.iter().any(|running| running.status.name == name)
     }
 
-    fn check_cgroups(&self, ListenerSettings { name, policy, .. }: &ListenerSettings) -> Result<(), String> {
-        if policy.view.waits_for_stop && self.cgroups.is_none() {
-            return Err(format!(
-                "the listener `{name}` has waitForStop, but podbell was started without host.cgroups; set that key, and restart"
-            ));
-        }
-        Ok(())
+    fn check_cgroups(&self, settings: &ListenerSettings) -> Result<(), String> {
+        if settings.must_wait { self.cgroups.require(&settings.name) } else { Ok(()) }
     }
 
     fn check_against_own(&self, wanted: &[ConfiguredListener]) -> Result<(), String> {
@@ -235,7 +230,7 @@ impl Supervisor {
 
     fn start(
         &mut self,
-        ListenerSettings { policy, blocks_startup, .. }: ListenerSettings,
+        ListenerSettings { policy, blocks_startup, must_wait, .. }: ListenerSettings,
         sink: Sink,
         configured: Option<ConfiguredListener>,
         handover: Handover,
@@ -244,8 +239,8 @@ impl Supervisor {
         let k8s_events = DeliveryEvents { recorder: self.recorder.clone(), index: self.index.clone() };
         let notifier = Notifier::new(handover, sink, self.origin.clone(), k8s_events);
         let (index, alarm) = (self.index.clone(), self.died.clone().drop_guard());
-        let cgroups = self.cgroups.clone().filter(|_| policy.view.waits_for_stop);
-        let poller = cgroups.map(|tree| CgroupPoller::new(status.clone(), index.clone(), tree));
+        let poller =
+            CgroupPoller::new(status.clone(), self.cgroups.clone(), policy.view.waits_for_stop, must_wait);
         let task = AbortOnDropHandle::new(tokio::spawn(async move {
             let handover = notifier.run(index, policy, poller, told).await;
             alarm.disarm();

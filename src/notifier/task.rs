@@ -1,6 +1,6 @@
 //! One listener's task: it does what its scheduler says, and tells it how each call ended.
 
-use std::{future::pending, sync::Arc};
+use std::sync::Arc;
 
 use tokio::{
     sync::{mpsc, oneshot},
@@ -64,35 +64,23 @@ impl Notifier {
     pub(super) async fn run(
         mut self,
         index: Arc<PodIndex>,
-        policy: Policy,
-        mut poller: Option<CgroupPoller>,
+        mut policy: Policy,
+        mut poller: CgroupPoller,
         stop: oneshot::Receiver<Stop>,
     ) -> Handover {
         self.per_event = policy.per_event.is_some();
         let mut stop =
             std::pin::pin!(async { stop.await.unwrap_or(Stop { drain: false, deadline: Instant::now() }) });
-        let ready = async {
-            index.listed().await;
-            // So that the resync already tells the pods that have stopped from those that may still run.
-            if let Some(poller) = &mut poller {
-                poller.poll().await;
-            }
-        };
         tokio::select! {
             biased;
-            () = ready => index.attach(&self.status.subscription, policy),
+            waits = poller.prepare() => policy.view.waits_for_stop = waits,
             _ = &mut stop => return self.hand_over(),
         }
-        let poll_cgroups = async {
-            match &mut poller {
-                Some(poller) => poller.run().await,
-                None => pending().await,
-            }
-        };
+        index.attach(&self.status.subscription, policy);
         tokio::select! {
             biased;
             () = self.work(stop) => self.hand_over(),
-            never = poll_cgroups => match never {},
+            never = poller.run() => match never {},
         }
     }
 
@@ -189,7 +177,7 @@ impl Notifier {
 
     async fn skip(&mut self, SkipRequest { uid, reply }: SkipRequest) {
         let skipped = self.status.subscription.skip(uid.as_deref());
-        skipped.iter().for_each(|pending| self.reporter.skipped(&pending.event));
+        skipped.iter().for_each(|pending| self.reporter.skipped(pending));
         // A whole notification has other events too.
         if self.per_event {
             self.calls.cancel(uid.as_deref());

@@ -60,7 +60,7 @@ impl Rig {
             Arc::default(),
             listeners.clone(),
             None,
-            None,
+            Cgroups::new(None, index.clone()),
             Recorder::default(),
         );
         supervisor.add_own(settings, sink).await.unwrap();

@@ -9,7 +9,7 @@ use super::{
     row::{DeliveryState, ResyncId, ResyncToken, Stamp},
     scheduler::Scheduler,
 };
-use crate::model::{Event, EventKind, Pod, Time, api::EventState};
+use crate::model::{Event, EventKind, Pod, Reason, Time, api::EventState};
 
 pub(crate) struct PendingEvent {
     pub event: Event,
@@ -31,6 +31,12 @@ pub(crate) struct Summary {
     pub stopping: usize,
     /// Whether all of them have a place in the state file.
     pub all_planned: bool,
+}
+
+impl PendingEvent {
+    fn untried(event: Event, state: EventState, since: Time) -> Self {
+        Self { event, state, since, attempts: 0, blocked_by: None, last_error: None }
+    }
 }
 
 impl Scheduler {
@@ -56,26 +62,26 @@ impl Scheduler {
                 last_error: retry.and_then(|retry| retry.last_error.clone()),
             }
         };
-        let stopping = self.ledger.stopping_rows().map(|(_, row, wait)| PendingEvent {
-            event: wait.event(row),
-            state: EventState::Stopping,
-            since: wait.since,
-            attempts: 0,
-            blocked_by: None,
-            last_error: None,
-        });
+        let stopping = self.ledger.stopping_rows();
+        let stopping = stopping
+            .map(|(_, row, wait)| PendingEvent::untried(wait.event(row), EventState::Stopping, wait.since));
         steps.iter().enumerate().map(describe).chain(stopping).collect()
     }
 
-    /// Abandons the events of the pod `uid`, or else all, and returns them as they were.
+    /// Abandons the events of the pod `uid`, or else all, and returns them as they were. A held pod is forgotten.
     /// Their calls should be cut off; related events wait until those are finished.
     pub(crate) fn skip(&mut self, uid: Option<&str>, now: Time) -> Vec<PendingEvent> {
         let mut skipped = self.backlog(now);
         skipped.retain(|pending| uid.is_none_or(|uid| pending.event.pod.uid == uid));
+        let stamp = Stamp { since: now, live: true };
+        if let Some(pod) = uid.and_then(|uid| self.ledger.forget_held(uid, !skipped.is_empty(), stamp)) {
+            let event = Event { kind: EventKind::Deleted, reason: Reason::Removed, pod };
+            skipped.push(PendingEvent::untried(event, EventState::Held, now));
+        }
         // A delete that no longer waits would be followed by creates, which nobody asked to skip.
         let chosen: HashSet<_> =
             skipped.iter().map(|pending| (&pending.event.pod.uid, pending.event.kind)).collect();
-        self.ledger.release_all(uid, Stamp { since: now, live: true });
+        self.ledger.release_all(uid, stamp);
         for step in
             self.pending(now).iter().filter(|step| chosen.contains(&(&step.event.pod.uid, step.event.kind)))
         {

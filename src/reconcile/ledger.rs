@@ -29,7 +29,11 @@ pub(super) struct Ledger {
     /// Rows are boxed because a B-tree leaves half of its slots empty.
     pub present: BTreeMap<Key, Box<Row>>,
     pub gone: BTreeMap<(Key, RowId), Departed>,
-    /// The present rows whose pods are deleted, but may still run.
+    /// The living pods that an operator has made it forget.
+    pub forgotten: BTreeMap<Key, SavedRow>,
+    /// The pods that an edit of `match` has made it forget, until that is reported.
+    pub excluded: Vec<Arc<Pod>>,
+    /// The present rows whose pods have ended, but may still run.
     pub stopping: BTreeMap<Key, Stopping>,
     /// The present rows that are not `Sure`.
     pub due: BTreeSet<Key>,
@@ -67,21 +71,25 @@ pub(super) struct Load {
 
 impl Ledger {
     /// A ledger with the rows of an earlier run, each taken for gone until `attach` finds its pod.
-    pub(super) fn restore(rows: impl IntoIterator<Item = SavedRow>, now: Time) -> Self {
+    pub(super) fn restore(rows: Vec<SavedRow>, now: Time) -> Self {
         let stamp = Stamp { since: now, live: false };
         let departed = |saved: SavedRow| {
             let row = Box::new(Row::restore(saved, stamp));
             let (id, order) = ((Key::of(&row.pod), row.id), row.id);
             (id, Departed::new(row, Reason::Missed, stamp, order))
         };
-        let gone: BTreeMap<(Key, RowId), Departed> = rows.into_iter().map(departed).collect();
+        let counter = rows.iter().map(|row| row.id).max().unwrap_or(0);
+        let (forgotten, rows): (Vec<_>, Vec<_>) =
+            rows.into_iter().partition(|row| row.mark == Some(Mark::Forgotten));
         Self {
             view: View::default(),
             matcher: Matcher::default(),
             once: false,
             present: BTreeMap::new(),
-            counter: gone.keys().map(|(_, id)| *id).max().unwrap_or(0),
-            gone,
+            counter,
+            gone: rows.into_iter().map(departed).collect(),
+            forgotten: forgotten.into_iter().map(|row| (Key::of(&row.pod), row)).collect(),
+            excluded: Vec::new(),
             due: BTreeSet::new(),
             stopping: BTreeMap::new(),
             addresses: Addresses::default(),
@@ -103,6 +111,16 @@ impl Ledger {
         for (key, row) in mem::take(&mut self.present) {
             self.insert(key, row);
         }
+        self.unsaved
+            .forget
+            .extend(self.forgotten.extract_if(.., |key, _| !cache.contains(key)).map(|(_, row)| row.id));
+        self.follow_edit(cache, stamp);
+        // All of them first, so that a change of address finds the pods that share it.
+        for (key, pod) in cache.entries() {
+            if pod.is_some_and(|pod| !self.view.has_ended(pod)) {
+                self.resume_holding(key, stamp);
+            }
+        }
         for (key, pod) in cache.entries() {
             let saved = || self.gone.range(rows_of(key)).next_back().map(|(_, gone)| gone.row.pod.clone());
             if let Some(pod) = pod {
@@ -111,7 +129,7 @@ impl Ledger {
                 // It does not decode, but is still there. Its saved record may lack what `match` asks for.
                 self.keep(key, &saved, stamp);
             }
-            self.cancel_deletes_if_sticky(key);
+            self.cancel_deletes_if_held(key);
         }
         self.resume_waiting(cache, stamp);
         let contested = self.contested();
@@ -131,6 +149,10 @@ impl Ledger {
             Change::Gone(observed, reason) => (observed, *reason),
         };
         self.matcher.forget(key);
+        if let Some(row) = self.forgotten.remove(key) {
+            self.unsaved.forget.push(row.id);
+            return true;
+        }
         if self.view.waits_for_stop {
             return self.wait_for_stop(key, pod.as_ref(), reason, stamp);
         }
@@ -178,7 +200,8 @@ impl Ledger {
     /// Every row that has been in a plan: all that the disk must hold.
     pub(super) fn saved_rows(&self) -> Vec<SavedRow> {
         let rows = self.present.values().chain(self.gone.values().map(|gone| &gone.row));
-        rows.filter(|row| row.state != DeliveryState::New).map(|row| row.to_saved()).collect()
+        let rows = rows.filter(|row| row.state != DeliveryState::New).map(|row| row.to_saved());
+        rows.chain(self.forgotten.values().cloned()).collect()
     }
 
     /// The rows that have an event to come.
@@ -188,48 +211,60 @@ impl Ledger {
     }
 
     pub(super) fn observe(&mut self, key: &Key, pod: &Arc<Pod>, stamp: Stamp) -> bool {
+        if self.forgotten.contains_key(key) {
+            return false;
+        }
+        let (is_held, has_ended) = (self.holds(key), self.view.has_ended(pod));
+        if is_held && has_ended && self.may_run(key) {
+            return self.wait_for_finished(key, pod, stamp);
+        }
         // A restored etcd can bring a pod back.
         self.stopping.remove(key);
-        if self.belongs(key, pod) {
+        if if is_held { !has_ended } else { self.matches(key, pod) } {
+            self.share_first_match(key, pod);
             return self.keep(key, pod, stamp);
         }
         self.reword(key, Reason::Missed, Reason::Unmatched);
         self.retire(key, Some(pod), Reason::Unmatched, stamp)
     }
 
-    fn belongs(&mut self, key: &Key, pod: &Arc<Pod>) -> bool {
-        let View { matching, sticky, .. } = &self.view;
-        let departures = || self.gone.range(rows_of(key)).map(|(_, gone)| gone.reason);
-        if *sticky && (self.present.contains_key(key) || departures().next().is_some()) {
-            return true;
-        }
+    fn matches(&mut self, key: &Key, pod: &Arc<Pod>) -> bool {
         // A restored row counts as missed until its pod is found.
-        let was_in = || self.present.contains_key(key) || departures().any(|reason| reason == Reason::Missed);
-        self.matcher.matches(matching, key, pod).unwrap_or_else(was_in)
+        let is_restored = || self.gone.range(rows_of(key)).any(|(_, gone)| gone.reason == Reason::Missed);
+        let was_in = || self.present.contains_key(key) || is_restored();
+        self.matcher.matches(&self.view.matching, key, pod).unwrap_or_else(was_in)
     }
 
     /// Puts the pod in the view with this record. Returns whether there is something new to send or to save.
     pub(super) fn keep(&mut self, key: &Key, pod: &Arc<Pod>, stamp: Stamp) -> bool {
+        let resumed = self.resume_holding(key, stamp);
+        let with_last_ips = self.with_last_ips(key, pod);
+        let pod = with_last_ips.as_ref().unwrap_or(pod);
+        self.stale |= self.view.follows;
         let Some(row) = self.present.get_mut(key).filter(|row| self.view.same(&row.pod, pod)) else {
-            self.retire(key, None, Reason::Changed, stamp);
-            self.enter(key, pod, stamp);
+            if self.holds(key) {
+                self.announce_change(key, pod, stamp);
+            } else {
+                self.retire(key, None, Reason::Changed, stamp);
+                self.enter(key, pod, stamp);
+            }
             return true;
         };
-        // After a crash, only a record that shows the start tells a removed cgroup from one not yet made.
-        let save = self.view.waits_for_stop
-            && row.state != DeliveryState::New
-            && pod.has_started()
-            && !row.pod.has_started();
+        // After a crash, only the saved record tells a removed cgroup from one not yet made, and a leaked one
+        // from one still in use.
+        let stage = |pod: &Pod| (pod.is_past_its_start(), pod.is_terminal());
+        let save =
+            self.view.waits_for_stop && row.state != DeliveryState::New && stage(pod) > stage(&row.pod);
         row.refresh(pod);
         if save {
             self.unsaved.add(row, false);
         }
-        self.stale |= self.view.follows;
-        save || self.view.follows || self.has_overtaken_owner(pod)
+        resumed || save || self.view.follows || self.has_overtaken_owner(pod)
     }
 
     /// Reuses a row that was never sent, so that a pod that flaps costs nothing.
-    fn enter(&mut self, key: &Key, pod: &Arc<Pod>, stamp: Stamp) {
+    pub(super) fn enter(&mut self, key: &Key, pod: &Arc<Pod>, stamp: Stamp) {
+        let first_match = self.rows(key).next().map_or(Some(pod.clone()), |row| row.first_match.clone());
         self.gone.extract_if(rows_of(key), |_, gone| gone.row.state == DeliveryState::New).for_each(drop);
         let returned =
             self.gone.extract_if(rows_of(key), |_, gone| self.view.same(&gone.row.pod, pod)).next();
@@ -244,13 +279,16 @@ impl Ledger {
         };
         let mut row = match reused {
             Some((_, gone)) => gone.row,
-            None => Box::new(Row::new(self.count(), pod.clone(), reason, stamp)),
+            None => Box::new(Row {
+                first_match,
+                saves_first_match: self.view.ignores_creates,
+                ..Row::new(self.count(), pod.clone(), reason, stamp)
+            }),
         };
         row.refresh(pod);
         if row.state != DeliveryState::Sure {
             (row.reason, row.stamp) = (reason, stamp);
         }
-        self.stale |= self.view.follows;
         self.insert(key.clone(), row);
     }
 
@@ -284,18 +322,6 @@ impl Ledger {
         true
     }
 
-    /// Pending deletes from before the view was sticky would now hit a living pod.
-    pub(super) fn cancel_deletes_if_sticky(&mut self, key: &Key) {
-        let Some(row) = self.present.get_mut(key).filter(|_| self.view.sticky) else { return };
-        for (_, gone) in self.gone.extract_if(rows_of(key), |_, _| true) {
-            self.unsaved.forget.push(gone.row.id);
-            row.state = DeliveryState::Maybe;
-            self.unsaved.mark(row, None, true);
-            self.unsaved.add(row, true);
-            self.due.insert(key.clone());
-        }
-    }
-
     /// Keeps the reasons of a pod's undelivered deletes true to what is known now.
     fn reword(&mut self, key: &Key, from: Reason, to: Reason) {
         for (_, gone) in self.gone.range_mut(rows_of(key)).filter(|(_, gone)| gone.reason == from) {
@@ -311,7 +337,7 @@ impl Ledger {
 
 impl Departed {
     fn new(row: Box<Row>, reason: Reason, stamp: Stamp, order: u64) -> Self {
-        Self { bytes: row.pod.heap_size(), row, reason, stamp, order, stopped: false }
+        Self { bytes: row.heap_size(), row, reason, stamp, order, stopped: false }
     }
 }
 

@@ -4,6 +4,7 @@
 mod addresses;
 mod backlog;
 mod cache;
+mod holding;
 mod ledger;
 mod limiter;
 mod load;
@@ -28,7 +29,7 @@ pub(crate) use row::{Mark, ResyncId, RowId, SavedRow, Unsaved};
 pub(crate) use scheduler::{Action, Call, Counters, Disposition, Outcome, PerEvent, Policy, Scheduler};
 pub(crate) use stopping::{StopProgress, StopReport};
 pub(crate) use track::Track;
-pub(crate) use view::View;
+pub(crate) use view::{Hold, View};
 
 #[cfg(test)]
 mod tests;

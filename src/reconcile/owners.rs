@@ -67,7 +67,7 @@ impl Ledger {
         self.ip_owner(ip).filter(|owner| self.present[*owner].turn < latest)
     }
 
-    fn ip_owner(&self, ip: IpAddr) -> Option<&Key> {
+    pub(super) fn ip_owner(&self, ip: IpAddr) -> Option<&Key> {
         self.contenders(ip).max_by_key(|key| self.rank(key))
     }
 

@@ -155,6 +155,9 @@ impl Ledger {
         if step.event.kind == EventKind::Deleted {
             return;
         }
+        if !self.view.ignores_creates {
+            row.drop_first_match();
+        }
         self.unsaved.add(row, true);
         if step.paired {
             row.state = DeliveryState::Maybe;

@@ -23,6 +23,11 @@ pub(super) struct Row {
     /// When that create became pending.
     pub stamp: Stamp,
     pub mark: Option<Mark>,
+    /// The record that let it into the view, which tells an edit of `match` from the pod's own change.
+    /// `None` once a create may have had an effect, since it must then get its delete.
+    pub first_match: Option<Arc<Pod>>,
+    /// Only where creates run nothing. Elsewhere each first call would need another sync, to take it back.
+    pub saves_first_match: bool,
     /// Whether this very record and mark have been handed out for saving.
     pub saved: bool,
     /// Where its latest create came in the order of all that this run has planned; 0 for none.
@@ -60,6 +65,8 @@ pub(crate) enum Mark {
     Confirmed,
     /// An operator has skipped its create.
     Skipped,
+    /// An operator has made the listener forget the pod, so it gets no more events.
+    Forgotten,
     Failing {
         event: EventKind,
         since: Time,
@@ -72,6 +79,7 @@ pub(crate) struct SavedRow {
     pub id: RowId,
     pub pod: Arc<Pod>,
     pub mark: Option<Mark>,
+    pub first_match: Option<Arc<Pod>>,
 }
 
 /// What the disk has yet to learn.
@@ -86,11 +94,23 @@ pub(crate) struct Unsaved {
 impl Row {
     pub(super) fn new(id: RowId, pod: Arc<Pod>, reason: Reason, stamp: Stamp) -> Self {
         let state = DeliveryState::New;
-        Self { id, pod, state, reason, stamp, mark: None, saved: false, turn: 0, awaited: None }
+        Self {
+            id,
+            pod,
+            state,
+            reason,
+            stamp,
+            mark: None,
+            first_match: None,
+            saves_first_match: true,
+            saved: false,
+            turn: 0,
+            awaited: None,
+        }
     }
 
-    pub(super) fn restore(SavedRow { id, pod, mark }: SavedRow, stamp: Stamp) -> Self {
-        let mut row = Self { mark, saved: true, ..Self::new(id, pod, Reason::Resync, stamp) };
+    pub(super) fn restore(SavedRow { id, pod, mark, first_match }: SavedRow, stamp: Stamp) -> Self {
+        let mut row = Self { mark, first_match, saved: true, ..Self::new(id, pod, Reason::Resync, stamp) };
         row.state = if row.is_settled() { DeliveryState::Sure } else { DeliveryState::Maybe };
         row
     }
@@ -116,8 +136,18 @@ impl Row {
         self.pod = pod.clone();
     }
 
+    pub(super) fn drop_first_match(&mut self) {
+        self.saved &= self.first_match.take().is_none() || !self.saves_first_match;
+    }
+
+    pub(super) fn heap_size(&self) -> usize {
+        let first = self.first_match.iter().filter(|first| !Arc::ptr_eq(first, &self.pod));
+        first.chain([&self.pod]).map(|pod| pod.heap_size()).sum()
+    }
+
     pub(super) fn to_saved(&self) -> SavedRow {
-        SavedRow { id: self.id, pod: self.pod.clone(), mark: self.mark }
+        let first_match = self.first_match.clone().filter(|_| self.saves_first_match);
+        SavedRow { id: self.id, pod: self.pod.clone(), mark: self.mark, first_match }
     }
 }
 

@@ -192,6 +192,21 @@ impl Scheduler {
         mem::take(&mut self.ledger.matcher.failures)
     }
 
+    /// The pods that an edit of `match` has made it forget since the last call.
+    pub(crate) fn take_excluded(&mut self) -> Vec<Arc<Pod>> {
+        mem::take(&mut self.ledger.excluded)
+    }
+
+    /// The view, sorted by namespace and name.
+    pub(crate) fn pods(&self) -> Vec<Arc<Pod>> {
+        self.ledger.pods().cloned().collect()
+    }
+
+    /// Turns `waitForStop` on, for the pods that end from now on.
+    pub(crate) fn start_waiting(&mut self) {
+        self.ledger.view.waits_for_stop = true;
+    }
+
     /// The pods whose cgroups a driver with `waitForStop` must read: once before `attach`, then over and over.
     pub(crate) fn stopping_pods(&self) -> Vec<Arc<Pod>> {
         self.ledger.stopping_pods()

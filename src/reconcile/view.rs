@@ -1,4 +1,4 @@
-//! Which pods a listener sees, and what counts as leaving and entering again.
+//! Which pods a listener sees, how long it holds them, and which of their values it follows.
 
 use super::track::Track;
 use crate::model::{Match, Pod};
@@ -6,23 +6,48 @@ use crate::model::{Match, Pod};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct View {
     pub matching: Match,
+    pub hold: Hold,
+    /// A change to one of these is a delete and a create; for a held pod, only the create.
     pub track: Vec<Track>,
-    /// Keeps a pod that once matched until it is gone, and tracks nothing.
-    pub sticky: bool,
-    /// Keeps a deleted pod until its containers have stopped.
+    /// Keeps a pod that has ended until its containers have stopped.
     pub waits_for_stop: bool,
     /// Wakes the listener for any change to a record in the view, with no event.
     pub follows: bool,
+    /// A create runs nothing, so a pod can be forgotten with nothing to undo.
+    pub ignores_creates: bool,
+}
+
+/// When a pod that has matched leaves the view.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Hold {
+    /// As soon as it no longer matches.
+    #[default]
+    WhileMatching,
+    /// When it is deleted, or has finished if `match` says `finished: false`. An edit of `match` can take it back.
+    UntilEnded,
+    /// When it is deleted.
+    Sticky,
 }
 
 impl View {
+    pub(crate) fn holds(&self) -> bool {
+        self.hold != Hold::WhileMatching
+    }
+
+    /// Whether this pod, which still exists, has ended. Where the cgroup is awaited, that has the last word.
+    pub(super) fn has_ended(&self, pod: &Pod) -> bool {
+        self.hold == Hold::UntilEnded
+            && self.matching.finished == Some(false)
+            && if self.waits_for_stop { pod.finished() } else { pod.is_terminal() }
+    }
+
     pub(super) fn tracks_ips(&self) -> bool {
-        !self.sticky && (self.matching.has_ip == Some(true) || self.track.contains(&Track::Ips))
+        self.matching.has_ip == Some(true) || self.track.contains(&Track::Ips)
     }
 
     /// Whether two records of one pod agree in every tracked value.
     pub(super) fn same(&self, a: &Pod, b: &Pod) -> bool {
         let agree = |track: &Track| track.agrees(a, b);
-        self.sticky || (self.track.iter().all(agree) && (!self.tracks_ips() || agree(&Track::Ips)))
+        self.track.iter().all(agree) && (!self.tracks_ips() || agree(&Track::Ips))
     }
 }

@@ -1,4 +1,4 @@
-//! `waitForStop`: a deleted pod stays in the view until it has stopped.
+//! `waitForStop`: a pod that has ended stays in the view until it has stopped.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -27,16 +27,37 @@ impl Ledger {
         stamp: Stamp,
     ) -> bool {
         let Some(row) = self.present.get(key) else { return false };
-        let existed = row.pod.has_started() || last.is_some_and(|last| last.has_started());
+        let existed = row.pod.is_past_its_start() || last.is_some_and(|last| last.is_past_its_start());
         // A delete must carry the tracked values that were announced.
         let mut pod = last.filter(|last| self.view.same(&row.pod, last)).unwrap_or(&row.pod).clone();
         if !pod.terminating {
             Arc::make_mut(&mut pod).terminating = true;
         }
         self.keep(key, &pod, stamp);
-        let wait = Stopping::new(reason, stamp.since, self.count(), pod.heap_size(), existed);
-        self.stopping.insert(key.clone(), wait);
+        self.begin_wait(key, reason, existed, stamp);
         true
+    }
+
+    /// The pod is held, and has finished. Returns whether there is something new to send or to save.
+    pub(super) fn wait_for_finished(&mut self, key: &Key, pod: &Arc<Pod>, stamp: Stamp) -> bool {
+        let news = self.keep(key, pod, stamp);
+        self.begin_wait(key, Reason::Unmatched, pod.is_past_its_start(), stamp);
+        news
+    }
+
+    /// Whether the listener waits, and nothing shows that this pod has stopped.
+    pub(super) fn may_run(&self, key: &Key) -> bool {
+        let unknown = || self.gone.range(rows_of(key)).any(|(_, gone)| !gone.stopped);
+        self.view.waits_for_stop && (self.present.contains_key(key) || unknown())
+    }
+
+    /// A finished pod that is then deleted goes on with the same wait.
+    fn begin_wait(&mut self, key: &Key, reason: Reason, existed: bool, stamp: Stamp) {
+        let (order, bytes) = (self.count(), self.present[key].heap_size());
+        let wait =
+            self.stopping.entry(key.clone()).or_insert_with(|| Stopping::new(reason, stamp.since, order));
+        (wait.reason, wait.bytes) = (reason, bytes);
+        wait.existed |= existed;
     }
 
     /// After a start or a reload, brings back into the view the deleted pods that may still run.
@@ -50,7 +71,7 @@ impl Ledger {
             running.map(|((key, _), gone)| (key.clone(), (gone.row.pod.clone(), gone.reason))).collect();
         for (key, (pod, reason)) in running {
             self.keep(&key, &pod, stamp);
-            self.cancel_deletes_if_sticky(&key);
+            self.cancel_deletes_if_held(&key);
             self.wait_for_stop(&key, None, reason, stamp);
         }
     }
@@ -65,11 +86,12 @@ impl Ledger {
         let runs_on = self.runs_on(key);
         let Some(wait) = self.stopping.get_mut(key) else {
             let rows = || self.gone.range(rows_of(key));
-            let stopped = reading == Reading::Absent && rows().any(|(_, gone)| gone.row.pod.has_started());
+            let stopped =
+                reading == Reading::Absent && rows().any(|(_, gone)| gone.row.pod.is_past_its_start());
             self.gone.range_mut(rows_of(key)).for_each(|(_, gone)| gone.stopped |= stopped);
             return None;
         };
-        let progress = wait.read(reading, runs_on, now)?;
+        let progress = wait.read(reading, &self.present[key].pod, runs_on, now)?;
         let report = StopReport { event: wait.event(&self.present[key]), progress, waited: now - wait.since };
         if matches!(progress, StopProgress::Stopped | StopProgress::Leaked) {
             self.release(key, Stamp { since: now, live: true });

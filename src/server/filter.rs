@@ -13,13 +13,14 @@ use crate::{
 };
 
 /// The filters that are not keys of `match`.
-const LOOK_UPS: [&str; 7] = ["name", "ip", "uid", "container", "cgroup", "pid", "recent"];
+const LOOK_UPS: [&str; 8] = ["name", "ip", "uid", "container", "cgroup", "pid", "recent", "listener"];
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Query {
     pub matching: Match,
     pub pid: Option<u32>,
     pub recent: bool,
+    pub listener: Option<String>,
 }
 
 pub(super) fn parse(query: &str) -> Result<Query, String> {
@@ -41,6 +42,7 @@ pub(super) fn parse(query: &str) -> Result<Query, String> {
     };
     let pid = look_up(&mut filters, "pid", "a process's number")?;
     let recent = look_up(&mut filters, "recent", "true or false")?.unwrap_or(false);
+    let listener = look_up(&mut filters, "listener", "a listener's name")?;
     if look_ups.name.as_ref().is_some_and(|name| name.contains('/')) {
         return Err("filter `name`: a name has no `/`; give the namespace in `namespaces`, or with -n".into());
     }
@@ -51,7 +53,7 @@ pub(super) fn parse(query: &str) -> Result<Query, String> {
     let mut last_key = String::new();
     let entries = filters.into_iter().inspect(|(key, _)| last_key.clone_from(key));
     let keys = Match::deserialize(MapDeserializer::new(entries)).map_err(|error| error.at(&last_key))?;
-    Ok(Query { matching: Match { look_ups, ..keys }, pid, recent })
+    Ok(Query { matching: Match { look_ups, ..keys }, pid, recent, listener })
 }
 
 fn look_up<T: FromStr>(

@@ -38,14 +38,17 @@ pub(super) async fn skip(listeners: &Listeners, query: &str) -> Result<Reply, Re
     let listener = parameters.listeners(listeners)?.pop().ok_or_else(unclear)?;
     let name = &listener.name;
     let nothing = || {
-        let of = uid.as_ref().map(|uid| format!(" of a pod with the UID {uid:?}")).unwrap_or_default();
+        let of = uid
+            .as_ref()
+            .map(|uid| format!(" of a pod with the UID {uid:?}, and does not hold it"))
+            .unwrap_or_default();
         let cause = format!(
-            "{name} has no pending event{of}, so nothing was skipped; `podbell backlog` lists what is pending"
+            "{name} has no pending event{of}, so nothing was skipped; `podbell backlog` lists what is pending, and `podbell pods --listener {name}` its pods"
         );
         Refusal(StatusCode::NOT_FOUND, cause)
     };
     // Before the first list nothing is pending, and its task would not answer.
-    if listener.backlog().is_empty() {
+    if listener.backlog().is_empty() && listener.pods().is_empty() {
         return Err(nothing());
     }
     match listener.skip(uid.clone()).await {
@@ -79,15 +82,20 @@ impl<'a> Parameters<'a> {
 
     /// Those that `listener` names, or else all.
     fn listeners(&self, listeners: &Listeners) -> Result<Vec<Arc<ListenerStatus>>, Refusal> {
-        let (mut all, wanted) = (listeners.all(), self.get("listener"));
-        let known: Vec<&str> = all.iter().map(|listener| listener.name.as_str()).collect();
-        if let Some(name) = wanted.iter().find(|name| !known.contains(name)) {
-            let cause = format!("no listener is named {name:?}; there are: {}", known.join(", "));
-            return Err(Refusal(StatusCode::NOT_FOUND, cause));
-        }
-        all.retain(|listener| wanted.is_empty() || wanted.contains(&listener.name.as_str()));
-        Ok(all)
+        named(listeners, &self.get("listener"))
     }
+}
+
+/// The `wanted` listeners, or with no name all.
+pub(super) fn named(listeners: &Listeners, wanted: &[&str]) -> Result<Vec<Arc<ListenerStatus>>, Refusal> {
+    let mut all = listeners.all();
+    let known: Vec<&str> = all.iter().map(|listener| listener.name.as_str()).collect();
+    if let Some(name) = wanted.iter().find(|name| !known.contains(name)) {
+        let cause = format!("no listener is named {name:?}; there are: {}", known.join(", "));
+        return Err(Refusal(StatusCode::NOT_FOUND, cause));
+    }
+    all.retain(|listener| wanted.is_empty() || wanted.contains(&listener.name.as_str()));
+    Ok(all)
 }
 
 fn bad(cause: String) -> Refusal {

@@ -1,23 +1,43 @@
 //! The routes that find pods.
 
+use std::sync::Arc;
+
 use http::StatusCode;
 
 use super::{
     backend::Backend,
     filter::{self, Query},
+    listeners,
     reply::{self, Refusal, Reply},
 };
 use crate::{
     index::PodIndex,
-    model::{LookUps, Match, api::FoundPod, cgroup, time::rfc3339},
+    model::{LookUps, Match, Pod, api::FoundPod, cgroup, time::rfc3339},
 };
 
 /// Of a cgroup's path. Each costs a pass over the node's pods, and a real path has a few.
 const MAX_PARTS: usize = 32;
 
 pub(super) async fn list(backend: &Backend, query: &str) -> Result<Reply, Refusal> {
-    let Query { matching, recent, .. } = resolve(backend, query).await?;
-    let living = backend.index.pods(&matching).into_iter().map(|pod| FoundPod { pod, deleted_at: None });
+    let Query { matching, recent, listener, .. } = resolve(backend, query).await?;
+    let mut pods = backend.index.pods(&matching);
+    if let Some(name) = listener {
+        if recent {
+            return Err(bad(
+                "recent",
+                "a listener holds no pod whose delete it has had; leave one of the two out",
+            ));
+        }
+        // Its view also has the deleted pods that it waits for, but none of those owns an address.
+        let is_found = |pod: &Arc<Pod>| match matching.look_ups.ip {
+            Some(_) => pods.iter().any(|owner| owner.uid == pod.uid),
+            None => matching.excludes(pod).is_none(),
+        };
+        let view =
+            listeners::named(&backend.listeners, &[&name])?.into_iter().flat_map(|listener| listener.pods());
+        pods = view.filter(is_found).collect();
+    }
+    let living = pods.into_iter().map(|pod| FoundPod { pod, deleted_at: None });
     let deleted = if recent { backend.index.recent(&matching) } else { Vec::new() };
     let deleted = deleted.into_iter().map(|(pod, at)| FoundPod { pod, deleted_at: Some(rfc3339(at)) });
     Ok(reply::json_list("pods", living.chain(deleted)))
@@ -28,6 +48,9 @@ pub(super) async fn view(backend: &Backend, query: &str) -> Result<Match, Refusa
     match resolve(backend, query).await? {
         Query { recent: true, .. } => {
             Err(bad("recent", "a watch has no deleted pods; ask /v1/pods for those"))
+        }
+        Query { listener: Some(_), .. } => {
+            Err(bad("listener", "a watch has a view of its own; ask /v1/pods"))
         }
         Query { matching, .. } => Ok(matching),
     }

@@ -14,6 +14,7 @@ mod events;
 mod exec;
 mod faults;
 mod file;
+mod holding;
 mod imports;
 mod inspect;
 mod kubectl;

@@ -109,7 +109,7 @@ fn bad_requests_are_named_and_the_port_has_no_pod_data() {
 fn a_stale_socket_is_replaced_and_a_live_one_or_a_file_is_not() {
     let node = Node::new();
     let refusal = || {
-        let ended = node.spawn(LOG).process.wait();
+        let ended = node.spawn(&format!("stateDir: false\n{LOG}")).process.wait();
         assert_eq!(ended.code, Some(1));
         ended.stderr
     };

@@ -113,7 +113,7 @@ fn a_wrong_or_missing_mount_is_refused_with_the_remedy() {
 fn a_shutdown_says_that_it_forgets_a_held_delete() {
     let node = Node::new();
     run_pod(&node, "slow");
-    let mut agent = node.start(&CONFIG.replace("stateDir: state", ""));
+    let mut agent = node.start(&CONFIG.replace("stateDir: state", "stateDir: false"));
     node.delete("slow");
     agent.wait_backlog("deleted slow stopping");
     agent.terminate();

@@ -25,7 +25,7 @@ pub(super) fn warnings(
     dir: &Path,
 ) -> Vec<String> {
     let (mut warnings, mut seen) = (Vec::new(), HashSet::new());
-    let View { matching, sticky, waits_for_stop, .. } = &settings.policy.view;
+    let view @ View { matching, waits_for_stop, .. } = &settings.policy.view;
     for (sample, mut pod) in samples::all() {
         (pod.labels, pod.annotations) = (matching.labels.example(), matching.annotations.example());
         let other =
@@ -36,7 +36,10 @@ pub(super) fn warnings(
             }
         }
     }
-    if *waits_for_stop && !sticky && (matching.ready == Some(true) || matching.terminating == Some(false)) {
+    if *waits_for_stop
+        && !view.holds()
+        && (matching.ready == Some(true) || matching.terminating == Some(false))
+    {
         warnings.push(
             "a pod leaves this view before it is deleted, so waitForStop holds nothing; add sticky: true"
                 .into(),

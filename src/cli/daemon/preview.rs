@@ -72,7 +72,7 @@ async fn play(args: &Args, listeners: &[ConfiguredListener], snapshots: Vec<Vec<
     let origin = Origin::new(args.node.clone().or(first_node).unwrap_or_else(|| "preview".into()));
     let mut rehearsals: Vec<Rehearsal<'_>> =
         listeners.iter().map(|listener| Rehearsal::new(listener, args.execute)).collect();
-    let mut cache = Cache::new(&origin.node, None);
+    let mut cache = Cache::new(&origin.node);
     for (index, (path, items)) in args.pods.iter().zip(snapshots).enumerate() {
         let here = items.into_iter().filter(|item| args.node.is_none() || item.node == args.node);
         let changes = cache.replace(here.map(|item| item.observed).collect(), Reason::Removed, NOW);

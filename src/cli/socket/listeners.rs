@@ -29,7 +29,7 @@ pub(crate) struct SkipArgs {
     /// The listener whose events to skip
     #[arg(long, value_name = "NAME")]
     listener: String,
-    /// The events of the pod with this UID, as `podbell backlog` shows it
+    /// The events of the pod with this UID, as `podbell backlog` shows it; a pod that is only held is forgotten
     #[arg(long, group = "events")]
     uid: Option<String>,
     /// All of its pending events

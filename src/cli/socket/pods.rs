@@ -23,6 +23,9 @@ pub(crate) struct ListArgs {
     /// Also the pods that were deleted in the last 5 minutes
     #[arg(long)]
     recent: bool,
+    /// Only the pods that this listener holds, with their UIDs
+    #[arg(long, value_name = "NAME", conflicts_with = "recent")]
+    listener: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -60,21 +63,29 @@ pub(crate) struct PodArgs {
     matching: Vec<(String, String)>,
 }
 
-pub(crate) async fn list(ListArgs { filters, recent }: &ListArgs) -> Result<(), Exit> {
+pub(crate) async fn list(ListArgs { filters, recent, listener }: &ListArgs) -> Result<(), Exit> {
     #[derive(Deserialize)]
     struct Pods {
         pods: Vec<FoundPod>,
     }
-    let line = filters.request("/v1/pods", recent.then_some(("recent", "true"))).await?.line().await?;
+    let more = listener.as_deref().map(|name| ("listener", name)).or(recent.then_some(("recent", "true")));
+    let line = filters.request("/v1/pods", more).await?.line().await?;
     let row = |FoundPod { pod, deleted_at }: &FoundPod| {
         let Columns { ready, status, restarts } = Columns::of(pod);
         let mut row = vec![pod.namespace.clone(), pod.name.clone(), ready, status, restarts];
         row.extend([age(pod.created_at.as_deref()), pod.ips.join(",")]);
         row.extend(recent.then(|| age(deleted_at.as_deref())));
+        row.extend(listener.as_ref().map(|_| pod.uid.clone()));
         row
     };
-    let titles =
-        format!("NAMESPACE NAME READY STATUS RESTARTS AGE IP{}", if *recent { " DELETED" } else { "" });
+    let last = if listener.is_some() {
+        " UID"
+    } else if *recent {
+        " DELETED"
+    } else {
+        ""
+    };
+    let titles = format!("NAMESPACE NAME READY STATUS RESTARTS AGE IP{last}");
     filters.socket.show(&line, &titles, parse::<Pods>(&line)?.pods.iter().map(row))
 }
 

@@ -1,12 +1,14 @@
 //! The pods' cgroups. No error here ever reads as an absent one.
 
+mod kubepods;
+
 use std::{
-    fs, io,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use crate::{
@@ -16,18 +18,25 @@ use crate::{
     },
     util::{duration, workers::Workers},
 };
+use kubepods::Kubepods;
 
-/// How far below the root the kubelet's `cgroupRoot` may put the kubepods directory.
-const MAX_DEPTH: usize = 3;
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
-const REMEDY: &str = "mount the node's /sys/fs/cgroup there, as the chart's host.cgroups does, and check \
-                      that the kubelet has cgroupsPerQOS";
 
 pub(crate) struct CgroupTree {
-    /// The mount, or on cgroup v1 its `pids` hierarchy.
-    root: PathBuf,
-    pub layout: Layout,
+    mount: PathBuf,
+    /// The user has named the mount. One that podbell only tries must prove to be the node's.
+    pub is_named: bool,
+    /// It is never locked across a read.
+    choice: Mutex<Choice>,
     worker: Workers,
+}
+
+#[derive(Clone)]
+struct Choice {
+    /// The directory to read, or why there is none.
+    kubepods: Result<Kubepods, String>,
+    /// Whether it has ever shown one of the node's pods; `None` while there were none to show.
+    has_shown_pods: Option<bool>,
 }
 
 /// One reading for each pod, and why some are `Unknown`.
@@ -37,108 +46,93 @@ pub(crate) struct Readings {
 }
 
 impl CgroupTree {
-    pub(super) fn open(mount: &Path) -> Result<Self, String> {
-        let refuse = |cause: String| format!("host.cgroups: {}: {cause}; {REMEDY}", mount.display());
-        fs::read_dir(mount).map_err(|error| refuse(error.to_string()))?;
-        let is_v1 = mount.join("pids").is_dir() && !mount.join("cgroup.controllers").exists();
-        let root = if is_v1 { mount.join("pids") } else { mount.to_owned() };
-        let layout = find_kubepods(&root).ok_or_else(|| refuse("it has no kubepods directory".into()))?;
-        Ok(Self { root, layout, worker: Workers::new(1) })
+    /// Blocks.
+    pub(super) fn open(mount: &Path, is_named: bool) -> Self {
+        let choice = Choice { kubepods: Kubepods::choose(mount, &[], &[], None), has_shown_pods: None };
+        Self { mount: mount.to_owned(), is_named, choice: choice.into(), worker: Workers::new(1) }
+    }
+
+    /// For the records' `cgroup`.
+    pub(crate) fn layout(&self) -> Option<Layout> {
+        let Choice { kubepods, has_shown_pods } = self.choice.lock().clone();
+        kubepods.ok().filter(|_| self.is_named || has_shown_pods == Some(true)).map(|found| found.layout)
+    }
+
+    /// Fails if there is no kubepods directory.
+    pub(crate) fn exists(&self) -> Result<(), String> {
+        self.choice.lock().kubepods.clone().map(drop)
+    }
+
+    /// Fails also if that directory has never shown the node's pods, so that a wait would never end.
+    pub(crate) fn is_usable(&self) -> Result<(), String> {
+        let Choice { kubepods, has_shown_pods } = self.choice.lock().clone();
+        let path = kubepods?.path();
+        match has_shown_pods {
+            Some(false) => Err(format!("none of the node's pods has a cgroup in {}", path.display())),
+            _ => Ok(()),
+        }
+    }
+
+    /// Chooses again, unless the kubepods directory holds the running pods. `others` may have cgroups too.
+    pub(crate) async fn survey(self: &Arc<Self>, running: Vec<Arc<Pod>>, others: Vec<Arc<Pod>>) {
+        let tree = self.clone();
+        // The reads that matter report a tree that hangs.
+        let _ = timeout(READ_TIMEOUT, self.worker.run(move |_| tree.survey_now(&running, &others))).await;
     }
 
     /// `running` are the node's running pods, of which a tree that is the node's must show at least one.
     pub(crate) async fn read(self: &Arc<Self>, pods: Vec<Arc<Pod>>, running: Vec<Arc<Pod>>) -> Readings {
         let (tree, count) = (self.clone(), pods.len());
         let read = self.worker.run(move |_| tree.read_now(&pods, &running));
-        timeout(READ_TIMEOUT, read).await.unwrap_or_else(|_| Readings {
-            readings: vec![Reading::Unknown; count],
-            trouble: Some(format!(
-                "reading {} took over {}",
-                self.root.display(),
-                duration::show(READ_TIMEOUT)
-            )),
+        timeout(READ_TIMEOUT, read).await.unwrap_or_else(|_| {
+            let cause =
+                format!("reading {} took over {}", self.mount.display(), duration::show(READ_TIMEOUT));
+            Readings::unknown(count, cause)
         })
+    }
+
+    fn survey_now(&self, running: &[Arc<Pod>], others: &[Arc<Pod>]) {
+        let Choice { kubepods, has_shown_pods } = self.choice.lock().clone();
+        let holds_them = |found: Kubepods| running.is_empty() || running.iter().any(|pod| found.runs(pod));
+        if has_shown_pods != Some(true) || !kubepods.is_ok_and(holds_them) {
+            self.choose(running, others);
+        }
     }
 
     fn read_now(&self, pods: &[Arc<Pod>], running: &[Arc<Pod>]) -> Readings {
-        let found: Vec<Result<Reading, String>> = pods.iter().map(|pod| self.read_pod(pod)).collect();
-        // Checked afterwards, so that a tree that vanishes in between is noticed.
-        let distrust = self.check(running).err();
-        let trouble = distrust.clone().or_else(|| found.iter().find_map(|found| found.clone().err()));
-        let trusted = |reading: &Reading| *reading != Reading::Absent || distrust.is_none();
-        let readings = found.into_iter().map(|found| found.ok().filter(trusted).unwrap_or(Reading::Unknown));
-        Readings { readings: readings.collect(), trouble }
-    }
-
-    fn read_pod(&self, pod: &Pod) -> Result<Reading, String> {
-        Ok(match self.find(pod)? {
-            None => Reading::Absent,
-            Some(dir) if has_processes(&dir) == Some(false) => Reading::Empty,
-            Some(_) => Reading::Present,
-        })
-    }
-
-    fn find(&self, pod: &Pod) -> Result<Option<PathBuf>, String> {
-        for dir in self.layout.possible_paths(pod).map(|path| below(&self.root, &path)) {
-            match fs::symlink_metadata(&dir) {
-                Ok(_) => return Ok(Some(dir)),
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                Err(error) => return Err(format!("cannot read {}: {error}", dir.display())),
-            }
-        }
-        Ok(None)
-    }
-
-    /// In a wrong tree, every pod would look stopped.
-    fn check(&self, running: &[Arc<Pod>]) -> Result<(), String> {
-        let kubepods = below(&self.root, self.layout.kubepods());
-        let shows = |pod: &Arc<Pod>| matches!(self.find(pod), Ok(Some(_)));
-        if !running.is_empty() && !running.iter().any(shows) && kubepods.is_dir() {
-            return Err(format!("none of the node's running pods has a cgroup in {}", kubepods.display()));
-        }
-        fs::read_dir(&kubepods)
-            .map(drop)
-            .map_err(|error| format!("cannot read {}: {error}", kubepods.display()))
-    }
-}
-
-/// The one nearest to the root. A change of the kubelet's cgroup driver leaves an idle one beside it.
-fn find_kubepods(root: &Path) -> Option<Layout> {
-    let is_cgroup = root.join("cgroup.procs").exists();
-    let mut level = vec![String::new()];
-    for _ in 0..MAX_DEPTH {
-        level = level.iter().flat_map(|parent| children(root, parent)).collect();
-        let in_use = |layout: &Layout| {
-            let levels = children(root, layout.kubepods());
-            let cgroups = levels.iter().map(|level| 1 + children(root, level).len()).sum::<usize>();
-            (has_processes(&below(root, layout.kubepods())), cgroups)
+        self.survey_now(running, pods);
+        let read = || {
+            let kubepods = self.choice.lock().kubepods.clone()?;
+            Ok((kubepods.read(pods, running), kubepods))
         };
-        if let Some(layout) = level.iter().filter_map(|path| Layout::new(path)).max_by_key(in_use) {
-            return Some(layout);
-        }
-        // Else a mount of /sys/fs would pass, and give every pod a wrong path.
-        level.retain(|path| is_cgroup || path.ends_with(".slice"));
+        let checked = read().and_then(|(found, kubepods): (Readings, Kubepods)| {
+            // A directory that holds only some of the running pods may be a stale one, which lacks this pod too.
+            if found.readings.contains(&Reading::Absent) && !running.iter().all(|pod| kubepods.runs(pod)) {
+                self.choose(running, &[]);
+                return Ok(read()?.0);
+            }
+            Ok(found)
+        });
+        checked.unwrap_or_else(|cause| Readings::unknown(pods.len(), cause))
     }
-    None
+
+    fn choose(&self, running: &[Arc<Pod>], others: &[Arc<Pod>]) {
+        let old = self.choice.lock().clone();
+        let kubepods = Kubepods::choose(&self.mount, running, others, old.kubepods.as_ref().ok());
+        let shows =
+            kubepods.as_ref().is_ok_and(|found| running.iter().chain(others).any(|pod| found.shows(pod)));
+        // A tree that has worked and now fails is trouble to report, and no reason to stop waiting.
+        if shows || old.has_shown_pods != Some(true) {
+            let is_open = !shows && self.is_named && running.is_empty();
+            *self.choice.lock() = Choice { kubepods, has_shown_pods: (!is_open).then_some(shows) };
+        }
+    }
 }
 
-fn children(root: &Path, parent: &str) -> Vec<String> {
-    let entries = fs::read_dir(below(root, parent)).into_iter().flatten().flatten();
-    let directories = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    directories.filter_map(|entry| Some(format!("{parent}/{}", entry.file_name().to_str()?))).collect()
-}
-
-/// In it or below it; `None` if that cannot be told. `cgroup.procs` would read empty without `hostPID`.
-fn has_processes(dir: &Path) -> Option<bool> {
-    let count = match fs::read_to_string(dir.join("cgroup.events")) {
-        Ok(events) => events.lines().find_map(|line| line.strip_prefix("populated "))?.to_owned(),
-        Err(_) => fs::read_to_string(dir.join("pids.current")).ok()?,
-    };
-    count.trim().parse::<u64>().ok().map(|count| count > 0)
-}
-
-fn below(root: &Path, path: &str) -> PathBuf {
-    root.join(path.trim_start_matches('/'))
+impl Readings {
+    fn unknown(count: usize, cause: String) -> Self {
+        Self { readings: vec![Reading::Unknown; count], trouble: Some(cause) }
+    }
 }
 
 #[cfg(test)]

@@ -23,7 +23,13 @@ const MAX_REASONS: usize = 32;
 pub(super) static NOTHING: Cut = Cut {
     labels: CutEntries::NONE,
     annotations: CutEntries::NONE,
-    containers: CutContainers { restarts: 0, most_restarts: 0, reasons: BTreeSet::new(), ids: 0 },
+    containers: CutContainers {
+        restarts: 0,
+        most_restarts: 0,
+        any_running: false,
+        reasons: BTreeSet::new(),
+        ids: 0,
+    },
     unrecorded: false,
 };
 
@@ -61,6 +67,7 @@ pub(crate) struct CutEntries {
 pub(crate) struct CutContainers {
     pub restarts: u64,
     pub most_restarts: u32,
+    pub any_running: bool,
     pub reasons: BTreeSet<String>,
     /// The sum of the digests of their IDs.
     pub ids: u64,
@@ -116,6 +123,7 @@ impl CutContainers {
     pub(crate) fn add(&mut self, container: &Container) {
         self.restarts = self.restarts.saturating_add(container.restart_count.into());
         self.most_restarts = self.most_restarts.max(container.restart_count);
+        self.any_running |= container.state == super::ContainerState::Running;
         let room = MAX_REASONS.saturating_sub(self.reasons.len());
         let reasons = container.reasons().filter(|reason| reason.len() <= MAX_KEY_BYTES);
         self.reasons.extend(reasons.take(room).cloned());

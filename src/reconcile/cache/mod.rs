@@ -39,8 +39,18 @@ pub(crate) enum Change {
 }
 
 impl Cache {
-    pub(crate) fn new(node: &str, layout: Option<Layout>) -> Self {
-        Self { node: node.into(), layout, ..Self::default() }
+    pub(crate) fn new(node: &str) -> Self {
+        Self { node: node.into(), ..Self::default() }
+    }
+
+    pub(crate) fn set_layout(&mut self, layout: Option<Layout>) -> Vec<Change> {
+        if layout == self.layout {
+            return Vec::new();
+        }
+        self.layout = layout;
+        let again = |(key, pod): (&Key, &Arc<Pod>)| Observed { key: key.clone(), pod: Some(pod.clone()) };
+        let all: Vec<Observed> = self.records().map(again).collect();
+        all.into_iter().filter_map(|observed| self.update(observed)).collect()
     }
 
     /// Records a pod. An update that leaves its record as it was is no change.

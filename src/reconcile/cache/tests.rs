@@ -33,7 +33,8 @@ fn after_a_list(mut cache: Cache, pods: Vec<Pod>) -> Vec<String> {
 #[test]
 fn a_mirror_pod_has_its_static_pods_uid_and_cgroup() {
     for claim in [STATIC, "eb77"] {
-        let mut cache = Cache::new("n", Layout::new("/kubepods"));
+        let mut cache = Cache::new("n");
+        cache.set_layout(Layout::new("/kubepods"));
         cache.update(Pod { qos_class: Some("Guaranteed".into()), ..mirror("etcd", "1", claim) }.into());
         let (_, pod) = cache.records().next().unwrap();
         assert_eq!((pod.kubelet_uid.as_str(), &pod.cgroup), (claim, &Some(format!("/kubepods/pod{claim}"))));

@@ -89,7 +89,7 @@ fn sticky_holds_a_pod_from_its_first_match_until_it_is_gone() {
     let ready = matching(Match { ready: Some(true), ..Match::default() });
     assert_eq!(play("crashloop", &ready).matches("added").count(), 4);
     expect(
-        View { sticky: true, ..ready },
+        View { hold: Hold::Sticky, ..ready },
         [
             "3+added 8-removed",
             "3+added 8-removed",
@@ -100,6 +100,7 @@ fn sticky_holds_a_pod_from_its_first_match_until_it_is_gone() {
             "3+added 5-removed",
         ],
     );
-    let crashing = View { sticky: true, ..matching(Match { min_restarts: Some(3), ..Match::default() }) };
+    let crashing =
+        View { hold: Hold::Sticky, ..matching(Match { min_restarts: Some(3), ..Match::default() }) };
     expect(crashing, ["", "", "", "11+added 18-removed", "", "", ""]);
 }

@@ -1,3 +1,4 @@
+mod holding;
 mod lives;
 mod model;
 mod order;
@@ -7,7 +8,7 @@ mod views;
 use std::sync::Arc;
 
 use super::*;
-use crate::model::{Container, Match, Owner, Pod, Reason, Selector, Time};
+use crate::model::{Container, ContainerState, Match, Owner, Pod, Reason, Selector, Time};
 
 const NOW: Time = Time::ZERO;
 
@@ -75,6 +76,10 @@ fn next_call(scheduler: &mut Scheduler, now: Time) -> Option<Call> {
 
 fn pod(uid: &str, ip: &str, phase: &str) -> Pod {
     Pod { uid: uid.into(), name: uid.into(), ips: vec![ip.into()], phase: phase.into(), ..Pod::default() }
+}
+
+fn running_container() -> Container {
+    Container { state: ContainerState::Running, ..Container::default() }
 }
 
 fn matching(matching: Match) -> View {
@@ -171,8 +176,10 @@ fn a_restart_gives_each_saved_pod_its_reason() {
 
 #[test]
 fn sticky_outlasts_a_restart_with_another_match() {
-    let sticky =
-        |finished| View { sticky: true, ..matching(Match { finished: Some(finished), ..Match::default() }) };
+    let sticky = |finished| View {
+        hold: Hold::Sticky,
+        ..matching(Match { finished: Some(finished), ..Match::default() })
+    };
     let mut bench = Bench::new(sticky(false));
     bench.update(pod("a", "10.0.0.1", "Running"));
     bench.flush();
@@ -189,7 +196,7 @@ fn turning_sticky_cancels_the_pending_deletes_of_living_pods() {
         let moved = pod("a", "10.0.0.2", "Running");
         bench.update(moved.clone());
         bench.call(Outcome::Interrupted);
-        let sticky = View { sticky: true, ..has_ip() };
+        let sticky = View { hold: Hold::Sticky, ..has_ip() };
         if restart {
             bench.restart(sticky, vec![moved.into()])
         } else {

@@ -38,7 +38,7 @@ impl Bench {
 
 #[test]
 fn the_readings_of_a_cgroup_decide_when_its_pod_has_stopped() {
-    let cases: [(_, &[_], &[_]); 7] = [
+    let cases: [(_, &[_], &[_]); 9] = [
         ("Running", &[(0, Absent)], &[(0, Stopped)]),
         ("Running", &[(0, Present), (3, Empty), (6, Present), (29, Absent)], &[(0, Waiting), (29, Stopped)]),
         // Never made, made late, and a tree that vanishes in between.
@@ -53,11 +53,15 @@ fn the_readings_of_a_cgroup_decide_when_its_pod_has_stopped() {
             &[(0, Absent), (20, Unknown), (40, Absent), (69, Absent), (70, Absent)],
             &[(0, Waiting), (70, Stopped)],
         ),
+        // The kubelet has said that it never will be.
+        ("Failed", &[(0, Absent)], &[(0, Stopped)]),
+        // A volume may still be mounted, or a VM run.
+        ("Running", &[(0, Empty), (300, Empty), (99_999, Empty)], &[(0, Waiting), (300, Overdue)]),
         // A leak counts from the last process.
         (
-            "Running",
+            "Failed",
             &[(0, Empty), (100, Present), (101, Empty), (700, Empty), (701, Empty)],
-            &[(0, Waiting), (701, Leaked)],
+            &[(0, Waiting), (700, Overdue), (701, Leaked)],
         ),
         (
             "Running",
@@ -155,4 +159,33 @@ fn an_old_mirror_waits_for_its_static_pod_with_no_warning_until_it_is_skipped() 
     assert_eq!(bench.flush(), [""; 0]);
     bench.restart(waiting(), vec![mirror("new").into()]);
     assert_eq!(bench.flush(), ["created resync new"]);
+}
+
+#[test]
+fn a_phase_is_not_terminal_while_a_container_shows_as_running() {
+    let failed = Pod { containers: vec![running_container()], ..pod("a", "", "Failed") };
+    let after = |readings| {
+        after_deleting(View { waits_for_stop: true, ..View::default() }, failed.clone()).read(readings)
+    };
+    assert_eq!(after(&[(0, Absent), (29, Absent), (30, Absent)]), [(0, Waiting), (30, Stopped)]);
+    assert_eq!(after(&[(0, Empty), (9999, Empty)]), [(0, Waiting), (9999, Overdue)]);
+}
+
+#[test]
+fn a_held_pod_that_finishes_waits_for_its_cgroup_also_after_a_restart_and_never_counts_as_leaked() {
+    let unfinished = Match { finished: Some(false), ..Match::default() };
+    let view = View { hold: Hold::UntilEnded, waits_for_stop: true, ..matching(unfinished) };
+    let (mut bench, done) = (Bench::new(view.clone()), pod("a", "", "Succeeded"));
+    bench.update(pod("a", "", "Running"));
+    bench.flush();
+    bench.update(done.clone());
+    assert_eq!((bench.read(&[(0, Present)]), bench.flush()), (vec![(0, Waiting)], vec![]));
+    bench.restart(view, vec![done.clone().into()]);
+    assert_eq!(bench.flush(), ["created resync a"]);
+    assert_eq!(bench.read(&[(0, Empty), (9999, Empty)]), [(0, Waiting), (9999, Overdue)]);
+    bench.read(&[(10_000, Absent)]);
+    bench.update(Pod { ready: true, ..done.clone() });
+    assert_eq!(bench.flush(), ["deleted unmatched a"]);
+    bench.delete(done);
+    assert_eq!((bench.read(&[(10_000, Absent)]), bench.flush()), (vec![], vec![]));
 }

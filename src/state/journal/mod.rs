@@ -55,12 +55,15 @@ struct Header {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Entry {
     row: RowId,
     #[serde(skip_serializing_if = "Option::is_none")]
     pod: Option<SavedPod>,
     #[serde(skip_serializing_if = "Option::is_none")]
     mark: Option<Mark>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    first_match: Option<SavedPod>,
 }
 
 impl Journal {
@@ -102,9 +105,11 @@ impl Journal {
             let line = next_line()?;
             match entry(&line) {
                 _ if line.is_empty() => break,
-                Some(Entry { row, pod: Some(pod), mark }) => {
+                Some(Entry { row, pod: Some(pod), mark, first_match }) => {
                     holds_copy |= pod.holds_copy();
-                    rows.insert(row, SavedRow { id: row, pod: share(pod.into_pod()), mark });
+                    let (pod, first_match) = (share(pod.into_pod()), first_match.map(SavedPod::into_pod));
+                    let first_match = first_match.map(|first| if first == pod { pod.clone() } else { first });
+                    rows.insert(row, SavedRow { id: row, pod, mark, first_match });
                 }
                 Some(Entry { row, pod: None, .. }) => drop(rows.remove(&row)),
                 None if Some(length) < synced => {
@@ -209,9 +214,15 @@ fn write_length(file: &File, length: u64) -> io::Result<()> {
 
 /// Returns the file's new length.
 fn write_entries(file: &File, rows: &Rows, forget: &[RowId]) -> io::Result<u64> {
-    let puts = rows.iter().map(|row| Entry { row: row.id, pod: Some((&row.pod).into()), mark: row.mark });
+    let puts = rows.iter().map(|row| Entry {
+        row: row.id,
+        pod: Some((&row.pod).into()),
+        mark: row.mark,
+        first_match: row.first_match.as_ref().map(SavedPod::from),
+    });
     let mut out = BufWriter::with_capacity(32 * 1024, file);
-    for entry in puts.chain(forget.iter().map(|&row| Entry { row, pod: None, mark: None })) {
+    for entry in puts.chain(forget.iter().map(|&row| Entry { row, pod: None, mark: None, first_match: None }))
+    {
         let json = serde_json::to_string(&entry)?;
         writeln!(out, "[{},{json}]", crc32fast::hash(json.as_bytes()))?;
     }

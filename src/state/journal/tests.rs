@@ -9,7 +9,7 @@ fn rows(ids: &[RowId]) -> Rows {
 }
 
 fn row(id: RowId, pod: Pod) -> SavedRow {
-    SavedRow { id, pod: Arc::new(pod), mark: None }
+    SavedRow { id, pod: Arc::new(pod), mark: None, first_match: None }
 }
 
 fn unsaved(add: &[RowId], forget: &[RowId]) -> Unsaved {

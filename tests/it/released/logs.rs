@@ -105,7 +105,7 @@ fn shutdowns() -> String {
         let node = Node::new();
         node.create("a");
         let mut agent = node.spawn(
-            "listeners: [{name: a, timeout: 1h, exec: {command: [sh, -c, 'echo >ran; exec sleep 600']}}]",
+            "stateDir: false\nlisteners: [{name: a, timeout: 1h, exec: {command: [sh, -c, 'echo >ran; exec sleep 600']}}]",
         );
         node.lines("ran", 1);
         agent.process.signal(Signal::TERM);

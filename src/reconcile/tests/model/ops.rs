@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 
-use crate::model::cgroup::Reading;
+use crate::{model::cgroup::Reading, reconcile::Hold};
 
 pub const NAMES: u8 = 4;
 
@@ -13,6 +13,17 @@ pub struct Settings {
     pub once: bool,
     pub gives_up: bool,
     pub limited: bool,
+    pub edit: Edit,
+}
+
+/// What a reload or a restart may change of the view.
+#[derive(Clone, Copy, Debug)]
+pub struct Edit {
+    /// The labels that a pod must have.
+    pub labels: &'static [&'static str],
+    pub only_unfinished: bool,
+    pub hold: Hold,
+    pub ignores_creates: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -34,6 +45,8 @@ pub enum Op {
     Cgroup(usize, Reading),
     Poll,
     Finish(u8),
+    /// As the pod garbage collector does it, while its container shows as running.
+    Fail(u8),
     /// The first pod finishes with an address, which a new pod under the second name then gets.
     Reuse(u8, u8),
     LoseWatch,
@@ -50,6 +63,8 @@ pub enum Op {
     Pass(u64),
     /// Skips the events of the pod at this place in the backlog, or all.
     Skip(Option<usize>),
+    /// Skips the pod with this name, whether or not an event is pending.
+    Forget(u8),
     Reload(Settings),
     Restart(Settings),
     /// Whether the calls under way took effect, and whether what was not synced is lost.
@@ -68,12 +83,19 @@ pub enum Fate {
 }
 
 pub fn settings() -> impl Strategy<Value = Settings> + Clone {
-    (prop::sample::select(vec![0, 1, 1, 2, 8]), any::<[bool; 2]>(), 0..4).prop_map(
-        |(concurrency, [once, gives_up], limited)| Settings {
+    let labels = prop::sample::select(vec![&["in"][..], &["in"], &["in"], &["in", "size"], &[]]);
+    let hold =
+        prop::sample::select(vec![Hold::WhileMatching, Hold::UntilEnded, Hold::UntilEnded, Hold::Sticky]);
+    let edit = (labels, 0..3, hold, any::<bool>()).prop_map(|(labels, finished, hold, ignores_creates)| {
+        Edit { labels, only_unfinished: finished == 0, hold, ignores_creates }
+    });
+    (prop::sample::select(vec![0, 1, 1, 2, 8]), any::<[bool; 2]>(), 0..4, edit).prop_map(
+        |(concurrency, [once, gives_up], limited, edit)| Settings {
             concurrency,
             once,
             gives_up,
             limited: limited == 0,
+            edit,
         },
     )
 }
@@ -93,8 +115,10 @@ fn op(names: u8) -> impl Strategy<Value = Op> {
     let rare = prop_oneof![
         4 => prop::sample::select(vec![Op::LoseWatch, Op::Relist, Op::Relist, Op::Resync]),
         2 => any::<[bool; 2]>().prop_map(|[applied, power_loss]| Op::Crash { applied, power_loss }),
-        1 => settings().prop_map(Op::Restart),
-        1 => settings().prop_map(Op::Reload),
+        2 => settings().prop_map(Op::Restart),
+        2 => settings().prop_map(Op::Reload),
+        1 => name().prop_map(Op::Forget),
+        1 => name().prop_map(Op::Fail),
         1 => prop::sample::select(vec![Op::Pass(30), Op::Pass(600)]),
         1 => prop::option::weighted(0.8, any::<usize>()).prop_map(Op::Skip),
     ];
@@ -112,7 +136,7 @@ fn op(names: u8) -> impl Strategy<Value = Op> {
         4 => (any::<usize>(), reading).prop_map(|(which, reading)| Op::Cgroup(which, reading)),
         5 => Just(Op::Poll),
         8 => Just(Op::Flush),
-        6 => rare,
+        9 => rare,
         6 => Just(Op::Next),
         14 => Just(Op::Run),
         6 => (0..8_u64).prop_map(Op::Pass),

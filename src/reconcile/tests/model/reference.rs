@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::stops::Stops;
+use super::{holds::Holds, ops::Edit, stops::Stops};
 use crate::{
     model::{Event, EventKind, Pod, Time},
     reconcile::View,
@@ -11,18 +11,17 @@ use crate::{
 /// A pod's UID, and its address and its color where those are tracked.
 pub type Identity = (String, Vec<String>, Option<String>);
 
-#[derive(Default)]
 pub struct Reference {
     tracks_ips: bool,
     tracks_color: bool,
-    sticky: bool,
     waits_for_stop: bool,
     pub view: BTreeMap<String, Pod>,
     pub stops: Stops,
     /// Have competed for an address, so `once` may repeat them.
     contested: BTreeSet<String>,
-    /// Sticky pods, for as long as the agent can know of them.
-    stuck: BTreeSet<String>,
+    pub holds: Holds,
+    /// Have ended, and are known to have stopped.
+    pub stopped: BTreeSet<String>,
     /// Entered the view, and neither announced nor dropped since.
     pub unannounced: BTreeSet<String>,
     /// Announced at some time.
@@ -46,14 +45,23 @@ struct Receiver {
 }
 
 impl Reference {
-    pub fn new(view: &View) -> Self {
-        let (tracks_ips, tracks_color) = (!view.track.is_empty(), view.track.len() > 1);
+    pub fn new(view: &View, edit: Edit) -> Self {
         Self {
-            tracks_ips,
-            tracks_color,
-            sticky: view.sticky,
+            tracks_ips: !view.track.is_empty(),
+            tracks_color: view.track.len() > 1,
             waits_for_stop: view.waits_for_stop,
-            ..Self::default()
+            view: BTreeMap::new(),
+            stops: Stops::default(),
+            contested: BTreeSet::new(),
+            holds: Holds::new(edit, view.waits_for_stop),
+            stopped: BTreeSet::new(),
+            unannounced: BTreeSet::new(),
+            heard: BTreeSet::new(),
+            confirmed: BTreeSet::new(),
+            skipped: Vec::new(),
+            forgiven: BTreeSet::new(),
+            first_failure: BTreeMap::new(),
+            receiver: Receiver::default(),
         }
     }
 
@@ -70,22 +78,31 @@ impl Reference {
     pub fn observe<'a>(&mut self, server: impl Iterator<Item = &'a Pod> + Clone) {
         for pod in self.view.values().filter(|pod| self.waits_for_stop && !pod.terminating) {
             if server.clone().all(|other| other.uid != pod.uid) {
-                self.stops.add(pod);
+                self.stops.add_deleted(pod);
             }
         }
-        let matches =
-            |pod: &&Pod| pod.labels.contains_key("in") || (self.sticky && self.stuck.contains(&pod.uid));
-        let now: BTreeMap<String, Pod> =
-            server.filter(matches).map(|pod| (pod.uid.clone(), pod.clone())).collect();
-        self.unannounced.extend(now.keys().filter(|uid| !self.heard.contains(*uid)).cloned());
-        self.stuck.extend(now.keys().cloned());
-        self.view = now;
+        self.holds.forgotten.retain(|uid| server.clone().any(|pod| pod.uid == *uid));
+        self.view.clear();
+        for pod in server {
+            let has_ended = self.holds.is_held(&pod.uid) && self.holds.has_ended(pod);
+            if has_ended && self.waits_for_stop && !self.stopped.contains(&pod.uid) {
+                self.stops.add(pod.clone());
+                continue;
+            }
+            self.stops.remove(&pod.uid);
+            if self.holds.admit(pod) {
+                self.stopped.remove(&pod.uid);
+                self.view.insert(pod.uid.clone(), pod.clone());
+            }
+        }
+        self.unannounced.extend(self.view.keys().filter(|uid| !self.heard.contains(*uid)).cloned());
         self.update_stops();
     }
 
-    /// Brings the view up to date with `stops`. In the model, only a deleted pod is terminating.
+    /// Brings the view up to date with `stops`.
     pub fn update_stops(&mut self) {
-        self.view.retain(|_, pod| !pod.terminating);
+        let ended = self.view.extract_if(.., |_, pod| pod.terminating || self.holds.has_ended(pod));
+        self.stopped.extend(ended.map(|(uid, _)| uid).filter(|uid| !self.stops.contains(uid)));
         self.view.extend(self.stops.pods().map(|pod| (pod.uid.clone(), pod.clone())));
         let in_view = self.in_view();
         self.confirmed.retain(|identity| in_view.contains(identity));
@@ -93,12 +110,24 @@ impl Reference {
     }
 
     /// The agent starts with the pods `saved`, each of which the listener may know.
-    pub fn restart(&mut self, saved: BTreeSet<String>, stops: Stops) {
-        (self.view, self.stops) =
-            (BTreeMap::new(), if self.waits_for_stop { stops } else { Stops::default() });
-        self.unannounced.clear();
-        self.heard.extend(saved.iter().cloned());
-        self.stuck = saved;
+    pub fn restart(&mut self, saved: impl Iterator<Item = String>) {
+        (self.view, self.stops, self.stopped, self.unannounced) = Default::default();
+        self.heard.extend(saved);
+    }
+
+    /// The pod gets no more events, whatever the listener has of it.
+    pub fn forget(&mut self, uid: &String) {
+        self.view.remove(uid);
+        self.stops.remove(uid);
+        self.holds.retain(|other| other != uid);
+        self.unannounced.remove(uid);
+        self.forgiven.insert(uid.clone());
+    }
+
+    /// Whether a saved row is one whose delete is pending.
+    pub fn has_left(&self, pod: &Pod) -> bool {
+        let is_its_row = |now: &Pod| self.holds.is_on() || self.identity(now) == self.identity(pod);
+        !self.view.get(&pod.uid).is_some_and(is_its_row)
     }
 
     /// A call with `events` begins. `saved` is what would outlast a power loss.
@@ -108,13 +137,14 @@ impl Reference {
             let identity = self.identity(&event.pod);
             assert!(!self.skipped.contains(&(identity.clone(), event.kind)), "a skipped event came again");
             if event.kind == EventKind::Deleted {
-                assert!(!in_view.contains(&identity), "promises 2 and 7: a false or early delete");
+                assert!(self.has_left(&event.pod), "promises 2 and 7: a false or early delete");
                 assert!(!creating, "promise 4: a delete after the create of a present pod");
             } else {
                 assert!(saved.contains(&identity), "promise 1: sent before it was saved");
                 assert!(!self.confirmed.contains(&identity), "once: announced again for no reason");
                 creating |= in_view.contains(&identity);
                 self.hear(&event.pod);
+                self.holds.announce(&event.pod.uid);
             }
         }
     }
@@ -131,6 +161,8 @@ impl Reference {
     /// The listener applies `event`.
     pub fn apply(&mut self, Event { kind, pod, .. }: &Event) {
         let (identity, Receiver { by_identity, by_name, by_ip }) = (self.identity(pod), &mut self.receiver);
+        // A held pod's create replaces what the listener had of it.
+        by_identity.retain(|(uid, ..)| !self.holds.is_on() || *uid != pod.uid);
         if *kind == EventKind::Created {
             by_identity.insert(identity);
             by_name.insert(pod.name.clone(), pod.uid.clone());

@@ -2,30 +2,21 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use crate::{
-    model::{Pod, Time, cgroup::Reading},
-    reconcile::SavedRow,
-};
+use crate::model::{Pod, Time, cgroup::Reading};
 
-/// The deleted pods that may still run, by UID.
+/// The pods that have ended and may still run, by UID. In the model, only a deleted pod is terminating.
 #[derive(Default)]
 pub struct Stops(BTreeMap<String, (Pod, Vec<(Time, Reading)>)>);
 
 impl Stops {
-    /// Those among the saved `rows` of deleted pods.
-    pub fn restore(rows: Vec<&SavedRow>, read: impl Fn(&str) -> Reading) -> Self {
-        let mut stops = Self::default();
-        for SavedRow { pod, .. } in &rows {
-            let started = rows.iter().any(|row| row.pod.uid == pod.uid && has_started(&row.pod));
-            if !started || read(&pod.uid) != Reading::Absent {
-                stops.add(pod);
-            }
-        }
-        stops
+    pub fn add_deleted(&mut self, pod: &Pod) {
+        self.add(Pod { terminating: true, ..pod.clone() });
     }
 
-    pub fn add(&mut self, pod: &Pod) {
-        self.0.insert(pod.uid.clone(), (Pod { terminating: true, ..pod.clone() }, Vec::new()));
+    /// A wait that has begun goes on with the new record.
+    pub fn add(&mut self, pod: Pod) {
+        let history = self.0.remove(&pod.uid).map(|(_, history)| history);
+        self.0.insert(pod.uid.clone(), (pod, history.unwrap_or_default()));
     }
 
     pub fn remove(&mut self, uid: &str) {
@@ -50,11 +41,16 @@ impl Stops {
             let seen =
                 history.iter().any(|(_, reading)| matches!(reading, Reading::Empty | Reading::Present));
             let grace = if seen || has_started(pod) { 0 } else { 30 };
-            !has_read(Reading::Absent, grace) && !has_read(Reading::Empty, 600)
+            let has_leaked = pod.terminating && is_terminal(pod) && has_read(Reading::Empty, 600);
+            !has_read(Reading::Absent, grace) && !has_leaked
         });
     }
 }
 
-fn has_started(pod: &Pod) -> bool {
+pub fn is_terminal(pod: &Pod) -> bool {
+    pod.finished() && pod.containers.is_empty()
+}
+
+pub fn has_started(pod: &Pod) -> bool {
     !pod.phase.is_empty() || !pod.ips.is_empty()
 }

@@ -9,15 +9,18 @@ use std::{
 use governor::Quota;
 
 use super::{
-    ops::{Fate, NAMES, Op, Settings},
+    ops::{Edit, Fate, NAMES, Op, Settings},
     reference::{Identity, Reference, related},
-    stops::Stops,
+    stops::has_started,
 };
 use crate::{
-    model::{Event, EventKind, Pod, Reason, Time, api::EventState, cgroup::Reading},
+    model::{
+        Container, Event, EventKind, Match, Pod, Reason, Selector, Time, api::EventState, cgroup::Reading,
+    },
     reconcile::{
-        Action, Cache, Call, Change, Counters, Disposition, Observed, Outcome, PendingEvent, PerEvent,
-        Policy, RowId, SavedRow, Scheduler, Unsaved, View, tests::next_call,
+        Action, Cache, Call, Change, Counters, Disposition, Mark, Observed, Outcome, PendingEvent, PerEvent,
+        Policy, RowId, SavedRow, Scheduler, Unsaved, View,
+        tests::{next_call, running_container},
     },
 };
 
@@ -50,7 +53,7 @@ impl World {
     pub fn new(view: View, settings: Settings) -> Self {
         let idle = || Scheduler::new(Vec::new(), Counters::default(), Time::ZERO);
         let mut world = Self {
-            reference: Reference::new(&view),
+            reference: Reference::new(&view, settings.edit),
             view,
             settings,
             now: Time::ZERO,
@@ -114,7 +117,14 @@ impl World {
                 self.cgroups.extend(pod.map(|pod| (pod.uid.clone(), reading)));
             }
             Op::Poll => self.poll(),
-            Op::Finish(name) => self.edit(name, |pod| pod.phase = "Succeeded".into()),
+            Op::Finish(name) => {
+                self.edit(name, |pod| (pod.phase, pod.containers) = ("Succeeded".into(), Vec::new()))
+            }
+            Op::Fail(name) if self.server.get(&name).is_some_and(|pod| pod.phase == "Running") => {
+                let container = Container { id: Some("c".into()), ..running_container() };
+                self.edit(name, |pod| (pod.phase, pod.containers) = ("Failed".into(), vec![container]));
+            }
+            Op::Fail(_) => {}
             Op::Reuse(old, new) => {
                 for op in [Op::Address(old, old), Op::Finish(old), Op::Create(new), Op::Address(new, old)] {
                     self.step(op);
@@ -137,11 +147,25 @@ impl World {
             Op::End(..) => {}
             Op::Flush => self.flush(|_| Fate::Confirmed),
             Op::Pass(seconds) => self.now += Duration::from_secs(seconds),
-            Op::Skip(place) => self.skip(place),
+            Op::Skip(place) => {
+                self.run();
+                let backlog = self.scheduler.backlog(self.now);
+                let chosen = backlog.get(place.unwrap_or(0) % backlog.len().max(1));
+                chosen.inspect(|chosen| self.skip(place.map(|_| &chosen.event.pod.uid)));
+            }
+            Op::Forget(name) => {
+                self.run();
+                self.server.get(&name).cloned().inspect(|pod| self.skip(Some(&pod.uid)));
+            }
             Op::Reload(settings) => {
                 self.stop(settings);
                 self.poll();
-                self.attach();
+                let pending = self.pending().into_iter().map(|pending| Pod::clone(&pending.event.pod));
+                let excluded = self.edit_view(pending.chain(self.reference.view.values().cloned()).collect());
+                self.reference.observe(
+                    self.cache.find(&Match::default()).map(|pod| &**pod).collect::<Vec<_>>().into_iter(),
+                );
+                self.attach(excluded);
             }
             Op::Restart(settings) => {
                 self.stop(settings);
@@ -200,7 +224,7 @@ impl World {
             (summary.backlog, summary.failing, ledger.resynced()),
             (0, false, ledger.resync_requested)
         );
-        assert_eq!(self.disk.len(), self.reference.view.len());
+        assert_eq!(self.disk.len(), self.reference.view.len() + self.reference.holds.forgotten.len());
         self.reference.check_settled();
     }
 
@@ -223,6 +247,15 @@ impl World {
         self.reference.observe(self.server.values());
         self.scheduler.apply(changes, &self.cache, self.now);
         self.bystander.apply(changes, &self.cache, self.now);
+        self.shed();
+        while let Some(call) = next_call(&mut self.bystander, self.now) {
+            self.bystander.finish(call.sequence, Outcome::Confirmed, self.now);
+        }
+        let bystander = self.bystander.summary();
+        assert_eq!((bystander.pods, bystander.backlog), (self.server.len(), 0), "promise 5");
+    }
+
+    fn shed(&mut self) {
         for dropped in self.scheduler.shed() {
             assert!(
                 !self.reference.view.contains_key(&dropped.uid)
@@ -232,11 +265,6 @@ impl World {
             self.reference.stops.remove(&dropped.uid);
         }
         self.update_stops();
-        while let Some(call) = next_call(&mut self.bystander, self.now) {
-            self.bystander.finish(call.sequence, Outcome::Confirmed, self.now);
-        }
-        let bystander = self.bystander.summary();
-        assert_eq!((bystander.pods, bystander.backlog), (self.server.len(), 0), "promise 5");
     }
 
     fn poll(&mut self) {
@@ -269,6 +297,10 @@ impl World {
         let oldest = self.pending().iter().map(|pending| pending.since).min();
         assert_eq!(self.scheduler.summary().since.unwrap_or(self.now), oldest.unwrap_or(self.now));
         let pending: Vec<Event> = self.pending().into_iter().map(|pending| pending.event).collect();
+        let has_row = |uid: &String| {
+            self.reference.view.contains_key(uid) || pending.iter().any(|event| event.pod.uid == *uid)
+        };
+        self.reference.holds.retain(has_row);
         self.reference.confirmed.extend(self.confirming.iter().cloned());
         self.reference.check_receiver(&pending);
         self.confirming.retain(|identity| self.reference.confirmed.remove(identity));
@@ -289,16 +321,43 @@ impl World {
         self.cache = Cache::default();
         self.cache.replace(self.list(), Reason::Missed, self.now);
         self.bystander.attach(Policy::default(), &self.cache, self.now);
-        let deleted = self.disk.values().filter(|row| self.server.values().all(|pod| pod.uid != row.pod.uid));
-        let stops = Stops::restore(deleted.collect(), |uid| read(&self.cgroups, uid));
-        self.reference.restart(self.disk.values().map(|row| row.pod.uid.clone()).collect(), stops);
+        let rows = self.disk.values().filter(|row| row.mark != Some(Mark::Forgotten));
+        let saved: Vec<Pod> = rows.map(|row| Pod::clone(&row.pod)).collect();
+        self.reference.restart(saved.iter().map(|pod| pod.uid.clone()));
+        self.reference.holds.restart(self.disk.values());
+        let excluded = self.edit_view(saved.clone());
+        let has_stopped = |pod: &&Pod| has_started(pod) && read(&self.cgroups, &pod.uid) == Reading::Absent;
+        self.reference.stopped.extend(saved.iter().filter(has_stopped).map(|pod| pod.uid.clone()));
+        for pod in saved.iter().filter(|pod| self.view.waits_for_stop && !excluded.contains(&pod.uid)) {
+            if !self.reference.stopped.contains(&pod.uid)
+                && self.server.values().all(|other| other.uid != pod.uid)
+            {
+                self.reference.stops.add_deleted(pod);
+            }
+        }
         self.read_cgroups();
         self.observe(&[]);
-        self.attach();
+        self.attach(excluded);
     }
 
-    fn attach(&mut self) {
-        let Settings { concurrency, once, gives_up, limited } = self.settings;
+    /// Takes the view from the settings. `rows` are the listener's records. Returns the pods that it must forget.
+    fn edit_view(&mut self, rows: Vec<Pod>) -> BTreeSet<String> {
+        let hold = if self.view.track.is_empty() { self.settings.edit.hold } else { self.view.hold };
+        let edit @ Edit { labels, only_unfinished, ignores_creates, .. } =
+            Edit { hold, ..self.settings.edit };
+        let (labels, finished) =
+            (Selector::parse(&labels.join(",")).unwrap(), only_unfinished.then_some(false));
+        let matching = Match { labels, finished, ..Match::default() };
+        self.view = View { matching, hold, ignores_creates, ..self.view.clone() };
+        let living = self.cache.find(&Match::default()).map(|pod| Pod::clone(pod)).collect::<Vec<_>>();
+        let last = rows.into_iter().chain(living).map(|pod| (pod.uid.clone(), pod)).collect();
+        let excluded = self.reference.holds.apply(edit, &last);
+        excluded.iter().for_each(|uid| self.reference.forget(uid));
+        excluded
+    }
+
+    fn attach(&mut self, excluded: BTreeSet<String>) {
+        let Settings { concurrency, once, gives_up, limited, .. } = self.settings;
         let per_event = PerEvent { concurrency, once, give_up_after: gives_up.then_some(GIVE_UP_AFTER) };
         let policy = Policy {
             view: self.view.clone(),
@@ -308,6 +367,9 @@ impl World {
             wants_pods: false,
         };
         self.scheduler.attach(policy, &self.cache, self.now);
+        let forgotten = self.scheduler.take_excluded().into_iter().map(|pod| pod.uid.clone());
+        assert_eq!(forgotten.collect::<BTreeSet<_>>(), excluded, "an edit takes back the wrong pods");
+        self.shed();
         if !once || concurrency == 0 {
             self.forget_confirmations();
         }
@@ -335,18 +397,27 @@ impl World {
     fn next(&mut self) -> bool {
         match self.scheduler.next(self.now) {
             Action::Save(unsaved) => {
-                let (before, in_view): (Vec<RowId>, _) =
-                    (self.disk.keys().copied().collect(), self.reference.in_view());
+                let before: Vec<RowId> = self.disk.keys().copied().collect();
                 self.save(unsaved);
-                let pending = before.iter().filter_map(|id| self.disk.get(id));
-                let pending =
-                    pending.filter(|row| !in_view.contains(&self.reference.identity(&row.pod))).count();
+                let rows = before.iter().filter_map(|id| self.disk.get(id));
+                let pending = rows
+                    .filter(|row| row.mark != Some(Mark::Forgotten) && self.reference.has_left(&row.pod))
+                    .count();
                 let new = self.disk.values().any(|row| !before.contains(&row.id) && row.mark.is_none());
                 assert!(!new || pending < LIMIT, "promise 6: a new pod while too many deletes are pending");
             }
             Action::Call(call) => {
                 let saved = self.synced.values().map(|row| self.reference.identity(&row.pod)).collect();
                 self.reference.check_call(&call.events, &saved);
+                let is_created = |pod: &Pod| {
+                    call.events
+                        .iter()
+                        .any(|event| event.kind == EventKind::Created && event.pod.uid == pod.uid)
+                };
+                self.synced
+                    .values()
+                    .filter(|row| is_created(&row.pod))
+                    .for_each(|row| self.reference.holds.check_saved(row));
                 let under_way = || self.running.iter().flat_map(|call| &call.events);
                 let overlaps = |event: &Event| under_way().any(|other| related(&event.pod, &other.pod));
                 assert!(!call.events.iter().any(overlaps), "related events overlap");
@@ -424,13 +495,25 @@ impl World {
         }
     }
 
-    fn skip(&mut self, place: Option<usize>) {
-        self.run();
-        let backlog = self.scheduler.backlog(self.now);
-        let Some(chosen) = backlog.get(place.unwrap_or(0) % backlog.len().max(1)) else { return };
-        let uid = place.map(|_| chosen.event.pod.uid.as_str());
-        let skipped = self.scheduler.skip(uid, self.now);
-        assert!(skipped.iter().any(|pending| pending.event == chosen.event));
+    fn skip(&mut self, uid: Option<&String>) {
+        let mut expected = self.scheduler.backlog(self.now);
+        expected.retain(|pending| uid.is_none_or(|uid| pending.event.pod.uid == *uid));
+        let mut skipped = self.scheduler.skip(uid.map(String::as_str), self.now);
+        let forgotten =
+            skipped.pop_if(|pending| pending.state == EventState::Held).map(|pending| pending.event.pod);
+        assert!(
+            skipped.iter().map(|pending| &pending.event).eq(expected.iter().map(|pending| &pending.event))
+        );
+        let Reference { view, stops, holds, .. } = &mut self.reference;
+        let held = uid.and_then(|uid| view.get(uid)).filter(|pod| holds.is_on() && !stops.contains(&pod.uid));
+        let held = held.filter(|pod| skipped.is_empty() || !holds.matches(pod));
+        assert_eq!(forgotten.as_deref(), held, "a skip forgets the wrong pod");
+        if let Some(pod) = forgotten {
+            if !skipped.is_empty() || holds.matches(&pod) {
+                holds.forgotten.insert(pod.uid.clone());
+            }
+            self.reference.forget(&pod.uid);
+        }
         skipped.iter().for_each(|pending| self.reference.stops.remove(&pending.event.pod.uid));
         self.update_stops();
         skipped.iter().for_each(|pending| self.reference.skip(&pending.event));

@@ -1,0 +1,97 @@
+//! Keeps the choice of the node's cgroup directory in step with its pods, and says whether podbell can wait.
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, Once},
+    time::Duration,
+};
+
+use tokio::{sync::OnceCell, time::sleep};
+use tracing::warn;
+
+use crate::{
+    host::{CgroupTree, Readings},
+    index::PodIndex,
+    model::{Match, Pod},
+};
+
+/// For a kubelet that starts after podbell, or with another cgroup driver.
+const SURVEY_EVERY: Duration = Duration::from_secs(5);
+const REMEDY: &str = "mount the node's /sys/fs/cgroup, and name it with host.cgroups or --host-cgroups (in the \
+                      chart, host.cgroups: true); the kubelet needs cgroupsPerQOS";
+
+pub(crate) struct Cgroups {
+    tree: Option<Arc<CgroupTree>>,
+    index: Arc<PodIndex>,
+    first_survey: OnceCell<()>,
+    warning: Once,
+}
+
+impl Cgroups {
+    pub(crate) fn new(tree: Option<Arc<CgroupTree>>, index: Arc<PodIndex>) -> Arc<Self> {
+        index.set_layout(tree.as_ref().and_then(|tree| tree.layout()));
+        Arc::new(Self { tree, index, first_survey: OnceCell::new(), warning: Once::new() })
+    }
+
+    pub(crate) async fn maintain(&self) -> Infallible {
+        self.surveyed().await;
+        // Whoever names a mount expects at least the records' `cgroup`.
+        if self.tree.as_ref().is_some_and(|tree| tree.is_named) {
+            self.can_wait();
+        }
+        loop {
+            sleep(SURVEY_EVERY).await;
+            self.survey(Vec::new()).await;
+        }
+    }
+
+    /// Refuses an explicit `waitForStop` where there is nothing to read.
+    pub(super) fn require(&self, listener: &str) -> Result<(), String> {
+        self.tree().and_then(|tree| tree.exists()).map_err(|cause| {
+            format!("the listener `{listener}` has waitForStop, but {cause}; remove that key, or {REMEDY}, and restart")
+        })
+    }
+
+    /// Completes once the first list has been compared with the tree, so that the records are final.
+    pub(super) async fn surveyed(&self) {
+        self.index.listed().await;
+        self.first_survey.get_or_init(|| self.survey(Vec::new())).await;
+    }
+
+    /// `deleted` pods may still have cgroups, which show that the tree is the node's.
+    pub(super) async fn survey(&self, deleted: Vec<Arc<Pod>>) {
+        let Some(tree) = &self.tree else { return };
+        let (running, others): (Vec<_>, Vec<_>) =
+            self.index.pods(&Match::default()).into_iter().partition(is_running);
+        tree.survey(running, [others, deleted].concat()).await;
+        self.index.set_layout(tree.layout());
+    }
+
+    /// The first time that it cannot, it warns.
+    pub(super) fn can_wait(&self) -> bool {
+        let warn = |cause: &String| {
+            self.warning.call_once(|| {
+                warn!(
+                    cause,
+                    remedy = REMEDY,
+                    "cannot wait for containers to stop, so a delete may come while they run"
+                );
+            });
+        };
+        self.tree().and_then(|tree| tree.is_usable()).inspect_err(warn).is_ok()
+    }
+
+    pub(super) async fn read(&self, pods: Vec<Arc<Pod>>) -> Option<Readings> {
+        let running = self.index.pods(&Match::default()).into_iter().filter(is_running).collect();
+        Some(self.tree.as_ref()?.read(pods, running).await)
+    }
+
+    fn tree(&self) -> Result<&Arc<CgroupTree>, String> {
+        self.tree.as_ref().ok_or_else(|| "podbell was started without host.cgroups".into())
+    }
+}
+
+/// A terminating pod loses its cgroup before its status says so.
+fn is_running(pod: &Arc<Pod>) -> bool {
+    pod.phase == "Running" && !pod.terminating
+}
