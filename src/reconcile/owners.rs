@@ -7,7 +7,7 @@ use super::{
     ledger::Ledger,
     row::Stamp,
 };
-use crate::model::{Pod, Time};
+use crate::model::{Pod, Reason, Time};
 
 impl Ledger {
     /// The pods in the view that a listener keyed by name or address would lose to this pod's delete.
@@ -17,14 +17,14 @@ impl Ledger {
 
     /// The other pods in the view that own this one's name or one of its addresses.
     pub(super) fn outranking<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = &'a Key> {
-        let successor = self.stopping.contains_key(key).then(|| self.successor(key)).flatten();
+        let successor = self.is_deleted(key).then(|| self.successor(key)).flatten();
         let owners = self.addresses.shared_by(&self.present[key].pod).filter_map(|ip| self.ip_owner(ip));
         successor.into_iter().chain(owners).filter(move |owner| *owner != key)
     }
 
     /// The living pod with the name of a stopping one.
     pub(super) fn successor<'a>(&'a self, key: &'a Key) -> Option<&'a Key> {
-        self.namesakes(key).find(|other| !self.stopping.contains_key(*other))
+        self.namesakes(key).find(|other| !self.is_deleted(other))
     }
 
     /// Orders creates: first those that may have to yield a name or an address, the weakest first.
@@ -76,11 +76,16 @@ impl Ledger {
     }
 
     fn may_own(&self, key: &Key) -> bool {
-        !self.present[key].pod.finished() && !self.stopping.contains_key(key)
+        !self.present[key].pod.finished() && !self.is_deleted(key)
+    }
+
+    /// A pod that has only finished still has its name.
+    fn is_deleted(&self, key: &Key) -> bool {
+        self.stopping.get(key).is_some_and(|wait| wait.reason != Reason::Unmatched)
     }
 
     fn rank<'a>(&'a self, key: &'a Key) -> impl Ord + use<'a> {
-        (!self.stopping.contains_key(key), self.present[key].pod.ip_rank(), key)
+        (!self.is_deleted(key), self.present[key].pod.ip_rank(), key)
     }
 
     fn namesakes<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = &'a Key> {

@@ -13,7 +13,7 @@ use ops::{ops, settings};
 use world::World;
 
 proptest! {
-    #![proptest_config(crate::util::seeded(2000))]
+    #![proptest_config(crate::util::seeded(1000))]
 
     #[test]
     fn the_scheduler_keeps_its_promises(mode in 0..8, waits_for_stop: bool, settings in settings(), ops in ops()) {

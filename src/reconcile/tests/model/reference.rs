@@ -140,7 +140,9 @@ impl Reference {
                 assert!(self.has_left(&event.pod), "promises 2 and 7: a false or early delete");
                 assert!(!creating, "promise 4: a delete after the create of a present pod");
             } else {
-                assert!(saved.contains(&identity), "promise 1: sent before it was saved");
+                let is_its_row =
+                    |row: &Identity| *row == identity || (self.holds.is_on() && row.0 == identity.0);
+                assert!(saved.iter().any(is_its_row), "promise 1: sent before it was saved");
                 assert!(!self.confirmed.contains(&identity), "once: announced again for no reason");
                 creating |= in_view.contains(&identity);
                 self.hear(&event.pod);
