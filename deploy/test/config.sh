@@ -64,7 +64,7 @@ listeners:
         on: 0644 # {{ pods | length }}
 ...
 END
-jq '.metadata.labels = {backup: "yes", on: "N", version: "1.10"}' tests/fixtures/released/0.1/pod.json >"$WORK/pod.json"
+jq '.metadata.labels = {backup: "yes", on: "N", version: "1.10"}' tests/fixtures/pod.json >"$WORK/pod.json"
 preview() (cd "$1" && "$PODBELL" preview --config podbell.yaml --pods "$WORK/pod.json" 2>&1)
 preview_mounted() { local dir; dir=$(packed mounted) && preview "$dir"; }
 seen=$(preview "$recipe")

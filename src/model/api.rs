@@ -67,7 +67,7 @@ pub(crate) struct ResyncProgress {
     pub name: String,
     pub complete: bool,
     /// How many pods it has yet to confirm.
-    pub owed: usize,
+    pub pending: usize,
     /// The first few of them.
     pub pods: Vec<String>,
     pub last_error: Option<String>,

@@ -85,7 +85,7 @@ impl Resyncs {
             let cause = late.last_error.as_deref().unwrap_or("it has not answered yet");
             warn!(
                 listener = late.name,
-                owed = late.owed,
+                pending = late.pending,
                 pods = late.pods.join(","),
                 cause,
                 duration,
@@ -102,7 +102,7 @@ fn progress(listener: &ListenerStatus, id: ResyncId) -> ResyncProgress {
     ResyncProgress {
         name: listener.name.clone(),
         complete,
-        owed: awaited.len(),
+        pending: awaited.len(),
         pods: awaited.iter().take(NAMED_PODS).map(|pod| pod.title()).collect(),
         last_error: listener.history.lock().last_error.clone().filter(|_| !complete),
     }

@@ -4,14 +4,11 @@ use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::{
-    released::losses,
-    support::{
-        agent::{Agent, LOG, brief},
-        node::Node,
-        process::{BINARY, isolated},
-        until,
-    },
+use crate::support::{
+    agent::{Agent, LOG, brief},
+    node::Node,
+    process::{BINARY, isolated},
+    until,
 };
 
 fn config() -> String {
@@ -140,6 +137,34 @@ fn state_that_is_removed_just_before_sigterm_is_saved() {
     assert_eq!(node.start(&config()).wait_events(1), ["deleted missed a"]);
 }
 
+/// Whether `now` has all that `saved` has. Objects may gain fields; all else must be equal.
+fn has_all_of(now: &Value, saved: &Value) -> bool {
+    match (now, saved) {
+        (Value::Object(now), Value::Object(saved)) => {
+            saved.iter().all(|(key, saved)| now.get(key).is_some_and(|now| has_all_of(now, saved)))
+        }
+        (Value::Array(now), Value::Array(saved)) => {
+            now.len() == saved.len() && now.iter().zip(saved).all(|(now, saved)| has_all_of(now, saved))
+        }
+        _ => now == saved,
+    }
+}
+
+#[test]
+fn the_state_of_0_1_opens_whole() {
+    let (node, journal) = (Node::new(), include_str!("../fixtures/state/0.1/log.jsonl"));
+    fs::create_dir_all(file(&node).parent().unwrap()).unwrap();
+    fs::write(file(&node), journal).unwrap();
+    let agent =
+        node.start("stateDir: state\nlisteners: [{name: log, exec: {command: [sh, -c, 'cat >got']}}]");
+    assert_eq!(agent.logs("damaged"), [Value::Null; 0]);
+    let got: Value = serde_json::from_str(&node.read("got")).unwrap();
+    // The journal's other row is removed again.
+    let row: Value = serde_json::from_str(journal.lines().nth(1).unwrap()).unwrap();
+    let expected = json!([{"type": "deleted", "reason": "missed", "pod": row[1]["pod"]}]);
+    assert!(has_all_of(&got["events"], &expected), "{got}");
+}
+
 #[test]
 fn format_1_opens_whole() {
     let node = Node::new();
@@ -162,7 +187,7 @@ fn format_1_opens_whole() {
     let mut compared = 0;
     for pod in saved.map(|mut line| line[1]["pod"].take()) {
         if let Some(event) = events.iter().find(|event| event["pod"]["uid"] == pod["uid"]) {
-            assert_eq!(losses("", &pod, Some(&event["pod"])), [""; 0]);
+            assert!(has_all_of(&event["pod"], &pod), "{event}");
             compared += 1;
         }
     }

@@ -47,13 +47,13 @@ fn an_eviction_matches_and_only_the_tracked_annotation_is_a_change() {
 #[test]
 fn state_without_the_newer_fields_gives_no_change_and_no_delete() {
     let node = Node::new();
-    let mut pod: Value = serde_json::from_str(include_str!("../fixtures/released/0.1/pod.json")).unwrap();
+    let mut pod: Value = serde_json::from_str(include_str!("../fixtures/pod.json")).unwrap();
     pod["metadata"]["namespace"] = json!(node.namespace);
     let uid = node.create_with("web-0", pod.clone());
     node.set_status("web-0", pod["status"].take());
 
     // The row that 0.1 saved of this very pod.
-    let saved = include_str!("../fixtures/released/0.1/state/log.jsonl").lines().nth(1).unwrap();
+    let saved = include_str!("../fixtures/state/0.1/log.jsonl").lines().nth(1).unwrap();
     let mut entry = serde_json::from_str::<Value>(saved).unwrap()[1].take();
     assert_eq!((&entry["pod"]["name"], entry["pod"].get("limits")), (&json!("web-0"), None));
     (entry["pod"]["uid"], entry["pod"]["namespace"]) = (json!(uid), json!(node.namespace));

@@ -72,9 +72,9 @@ pub(crate) async fn resync(args: &ListenerArgs) -> Result<(), Exit> {
     let ResyncReply { complete, listeners } = parse(&line)?;
     let row = |late: ResyncProgress| {
         let status = if late.complete { "Complete" } else { "Capped" };
-        vec![late.name, status.into(), late.owed.to_string(), late.last_error.unwrap_or_default()]
+        vec![late.name, status.into(), late.pending.to_string(), late.last_error.unwrap_or_default()]
     };
-    let shown = args.socket.show(&line, "NAME RESYNC OWED LAST-ERROR", listeners.into_iter().map(row));
+    let shown = args.socket.show(&line, "NAME RESYNC PENDING LAST-ERROR", listeners.into_iter().map(row));
     // The verdict stands even if nobody reads the table.
     if complete {
         shown
