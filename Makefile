@@ -1,6 +1,6 @@
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: demo test lint schema manifests e2e bench layout
+.PHONY: demo test lint schema manifests e2e bench
 
 demo:
 	cargo build --locked
@@ -28,14 +28,8 @@ manifests:
 e2e:
 	tests/e2e/run.sh
 
-# ONLY names parts, such as ONLY=peers.
+# ONLY names parts, such as ONLY=peers. BASELINE_BINARY, an absolute path, names an earlier static podbell to
+# measure beside this one.
 bench:
 	podbell=$$(build/static.sh) && peer=$$(benches/client-go/go.sh build) && \
 		PODBELL_BINARY=$$podbell CLIENT_GO_BINARY=$$peer cargo bench --locked --profile test --bench peers -- $(ONLY)
-
-# Refreshes build/layout.ld. It needs valgrind, and the binary's symbols. Cargo does not watch that file, hence
-# the touch.
-layout:
-	podbell=$$(build/static.sh -C strip=none) && \
-		PODBELL_BINARY=$$podbell cargo bench --locked --profile test --bench peers -- layout
-	touch src/main.rs

@@ -1,9 +1,10 @@
 //! Bar charts as SVG, two to a line.
 
-use crate::{compare::Row, watcher::NAMES};
+use crate::{compare::Row, watcher::Peer};
 
 const WIDTH: usize = 380;
 const HEIGHT: usize = 116;
+const BARS: [Peer; 3] = [Peer::Curl, Peer::ClientGo, Peer::Podbell];
 const LONGEST_BAR: f64 = 240.0;
 
 pub fn draw(rows: &[Row]) -> String {
@@ -14,9 +15,10 @@ pub fn draw(rows: &[Row]) -> String {
     );
     for (index, Row { title, figures }) in rows.iter().enumerate() {
         let (left, top) = (10 + index % 2 * WIDTH, 25 + index / 2 * HEIGHT);
-        let largest = figures.iter().copied().fold(0.0, f64::max);
+        let figures = BARS.map(|peer| figures[peer as usize]);
+        let largest = figures.into_iter().fold(0.0, f64::max);
         svg += &format!("<text x='{left}' y='{top}' font-weight='bold'>{title}</text>\n");
-        for (place, (name, figure)) in NAMES.iter().zip(figures).enumerate() {
+        for (place, (name, figure)) in BARS.map(Peer::name).iter().zip(figures).enumerate() {
             let (y, length) = (top + 12 + 24 * place, (figure / largest * LONGEST_BAR).ceil() as usize);
             let colour = if *name == "podbell" { "#1a66c2" } else { "#b4bac2" };
             svg += &format!(

@@ -38,6 +38,11 @@ impl Cost {
         self.field("status", "VmRSS:").unwrap() / 1024.0
     }
 
+    /// The resident memory that no file backs, and that the kernel therefore cannot drop.
+    pub fn anonymous_mib(&self) -> f64 {
+        self.field("status", "RssAnon:").unwrap() / 1024.0
+    }
+
     pub fn bytes_written_to_disk(&self) -> f64 {
         self.field("io", "write_bytes:").unwrap()
     }

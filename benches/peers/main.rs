@@ -7,7 +7,6 @@ mod fleet;
 mod hooks;
 mod large_files;
 mod large_pods;
-mod layout;
 mod load;
 mod pods;
 mod scale;
@@ -34,10 +33,6 @@ impl Score {
 
 fn main() -> ExitCode {
     let only: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    if only == ["layout"] {
-        layout::write();
-        return ExitCode::SUCCESS;
-    }
     let wanted = |part: &str| only.is_empty() || only.iter().any(|name| name == part);
     let parts: [Part; 8] = [
         ("peers", compare::run),

@@ -3,6 +3,7 @@
 use std::{
     fs,
     io::{BufRead, BufReader, Read},
+    path::PathBuf,
     process::{Child, Command, Stdio},
     sync::{Arc, Mutex},
     thread,
@@ -25,10 +26,36 @@ pub enum Peer {
     Curl,
     ClientGo,
     Podbell,
+    /// An earlier podbell, if `BASELINE_BINARY` names one.
+    Baseline,
 }
 
-pub const PEERS: [Peer; 3] = [Peer::Curl, Peer::ClientGo, Peer::Podbell];
-pub const NAMES: [&str; 3] = ["curl", "client-go", "podbell"];
+impl Peer {
+    /// Those that this run measures. A peer's number is its place here.
+    pub fn all() -> Vec<Self> {
+        let baseline = std::env::var_os("BASELINE_BINARY").map(|_| Self::Baseline);
+        [Self::Curl, Self::ClientGo, Self::Podbell].into_iter().chain(baseline).collect()
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Curl => "curl",
+            Self::ClientGo => "client-go",
+            Self::Podbell => "podbell",
+            Self::Baseline => "baseline",
+        }
+    }
+
+    /// Where it runs, so that two podbells share no socket and no state.
+    pub fn directory(self, node: &Node) -> PathBuf {
+        node.path(self.name())
+    }
+
+    pub fn is_podbell(self) -> bool {
+        matches!(self, Self::Podbell | Self::Baseline)
+    }
+}
+
 pub const STANDARD: &str = "stateDir: state\nlisteners: [{name: log, log: {}}]";
 
 pub struct Watcher {
@@ -59,16 +86,16 @@ pub fn agent(node: &Node, config: &str) -> Agent {
 
 impl Watcher {
     pub fn start(peer: Peer, node: &Node) -> Self {
-        let command = match peer {
+        let mut command = match peer {
             Peer::Curl => isolated("curl"),
             Peer::ClientGo => built("CLIENT_GO_BINARY"),
             Peer::Podbell => release(),
+            Peer::Baseline => built("BASELINE_BINARY"),
         };
-        Self::start_as(command, peer, node)
-    }
-
-    /// `command` is the peer's program, or something that runs it.
-    pub fn start_as(mut command: Command, peer: Peer, node: &Node) -> Self {
+        // Always a first start, which has the whole state to save.
+        let directory = peer.directory(node);
+        let _ = fs::remove_dir_all(&directory);
+        fs::create_dir(&directory).unwrap();
         let selector = format!("spec.nodeName={}", node.name);
         match peer {
             Peer::Curl => command
@@ -79,20 +106,18 @@ impl Watcher {
                     node.cluster.url()
                 )),
             Peer::ClientGo => command.arg(&node.name),
-            Peer::Podbell => {
-                // Always a first start, which has the whole state to save.
-                let _ = fs::remove_dir_all(node.path("state"));
-                node.write("podbell.yaml", &format!("{SERVER}{STANDARD}"));
+            Peer::Podbell | Peer::Baseline => {
+                fs::write(directory.join("podbell.yaml"), format!("{SERVER}{STANDARD}")).unwrap();
                 command.args(["run", "--config", "podbell.yaml", "--node", &node.name])
             }
         };
         let (reader, writer) = std::io::pipe().unwrap();
-        let (out, err) = if peer == Peer::Podbell {
+        let (out, err) = if peer.is_podbell() {
             (Stdio::null(), writer.into())
         } else {
             (writer.into(), Stdio::inherit())
         };
-        command.env("KUBECONFIG", &node.kubeconfig).current_dir(&node.dir).stdout(out).stderr(err);
+        command.env("KUBECONFIG", &node.kubeconfig).current_dir(directory).stdout(out).stderr(err);
         let (lines, started) = (Lines::of(reader), Instant::now());
         Self { peer, child: command.spawn().unwrap(), started, lines }
     }
@@ -103,7 +128,9 @@ impl Watcher {
             Peer::Curl | Peer::ClientGo => {
                 until_some("the first list", || self.lines.0.lock().unwrap().get(pods - 1).map(|line| line.0))
             }
-            Peer::Podbell => self.lines.first(&format!("startup resync complete pods={pods} ")),
+            Peer::Podbell | Peer::Baseline => {
+                self.lines.first(&format!("startup resync complete pods={pods} "))
+            }
         }
     }
 
