@@ -1,132 +1,126 @@
-//! Keeping connections within bounds: how many, for how long, and how large.
+//! Keeping connections within bounds: how many, for how long, and how large. `axum::serve` has no such limits.
 
 use std::{
-    collections::VecDeque,
-    convert::Infallible,
     future::pending,
     io,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, OnceLock, Weak},
     time::Duration,
 };
 
-use http::Request;
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
+use axum::{
+    Extension, Router,
+    extract::{Request, State},
+    http::StatusCode,
+};
+use hyper::server::conn::http1;
+use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader},
+    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
     net::{TcpStream, UnixStream},
-    sync::OwnedSemaphorePermit,
+    sync::{OwnedSemaphorePermit, Semaphore},
     time::sleep,
 };
-use tokio_util::sync::CancellationToken;
+use tokio_util::{either::Either, sync::CancellationToken};
+use tower::Layer;
 use tracing::warn;
 
-use super::reply::Reply;
+use super::{Endpoint, reply::Refusal};
 
-/// Connections that hold no watch or resync. One more closes the oldest, so idle clients cannot
-/// keep a probe out; together with the other limits this stays below 1,024 open files.
+/// Connections that hold no place. One more closes the oldest, so idle clients cannot keep a probe out;
+/// together with the places this stays below 1,024 open files.
 const MOST_BRIEF: usize = 256;
 /// For a request to arrive and its answer to be read.
 const BRIEF: Duration = Duration::from_secs(10);
 /// The largest request head, and the most that waits to be written.
 pub(super) const BUFFER: usize = 16 * 1024;
 
-/// One connection's right to stay open.
-#[derive(Default)]
-pub(super) struct Lease {
-    close: CancellationToken,
-    held: AtomicBool,
+type Stream = Either<TcpStream, UnixStream>;
+
+pub(super) struct Connection {
+    pub close: CancellationToken,
     /// The user at the other end of the socket, as the kernel tells it.
     pub peer_uid: Option<u32>,
+    place: OnceLock<OwnedSemaphorePermit>,
 }
 
-/// Keeps a connection past `BRIEF`, on a permit that limits how many may be.
-pub(super) struct Hold {
-    lease: Arc<Lease>,
-    _permit: OwnedSemaphorePermit,
-}
-
-pub(super) trait Service: Send + Sync + 'static {
-    fn answer(&self, request: Request<Incoming>, lease: &Arc<Lease>) -> impl Future<Output = Reply> + Send;
-}
-
-pub(super) trait Accepted: AsyncRead + AsyncWrite + Send + Unpin {
-    fn peer_uid(&self) -> Option<u32> {
-        None
+impl Connection {
+    fn is_brief(&self) -> bool {
+        self.place.get().is_none()
     }
 }
 
-impl Accepted for TcpStream {}
-
-impl Accepted for UnixStream {
-    fn peer_uid(&self) -> Option<u32> {
-        self.peer_cred().ok().map(|peer| peer.uid())
-    }
+/// Keeps a request's connection open past `BRIEF`, if one of its route's places is free.
+pub(super) async fn hold(
+    State((places, most, taken_by)): State<(Arc<Semaphore>, usize, &'static str)>,
+    connection: Extension<Arc<Connection>>,
+    request: Request,
+) -> Result<Request, Refusal> {
+    let Ok(place) = places.try_acquire_owned() else {
+        let cause = format!("there are {most} {taken_by} already, the limit; try again later");
+        return Err(Refusal(StatusCode::TOO_MANY_REQUESTS, cause));
+    };
+    let _ = connection.place.set(place);
+    Ok(request)
 }
 
-pub(super) async fn accept<F: Future<Output = io::Result<Box<dyn Accepted>>>>(
-    routes: Arc<impl Service>,
-    next: impl Fn() -> F,
-) -> Infallible {
+pub(super) async fn serve(endpoint: &Endpoint, routes: Router) {
     let all = CancellationToken::new();
-    let _close_all = all.clone().drop_guard();
-    let mut leases: VecDeque<Arc<Lease>> = VecDeque::new();
-    let mut failing = false;
+    let _close_all = all.drop_guard_ref();
+    let mut brief: Vec<Weak<Connection>> = Vec::new();
     loop {
-        let stream = match next().await {
-            Ok(stream) => stream,
-            Err(error) => {
-                if !std::mem::replace(&mut failing, true) {
-                    warn!(
-                        cause = error.to_string(),
-                        "cannot accept connections; check the limit on open files"
-                    );
-                }
-                sleep(Duration::from_millis(100)).await;
-                continue;
-            }
-        };
-        failing = false;
-        leases.retain(|lease| !lease.close.is_cancelled());
-        let brief = || leases.iter().filter(|lease| !lease.is_held());
-        if brief().count() >= MOST_BRIEF {
-            brief().take(1).for_each(|oldest| oldest.close.cancel());
+        let (stream, peer_uid) = accept(endpoint).await;
+        brief.retain(|other| other.upgrade().is_some_and(|other| other.is_brief()));
+        if brief.len() >= MOST_BRIEF {
+            brief.remove(0).upgrade().inspect(|oldest| oldest.close.cancel());
         }
-        let lease =
-            Arc::new(Lease { close: all.child_token(), peer_uid: stream.peer_uid(), ..Lease::default() });
-        leases.push_back(lease.clone());
-        tokio::spawn(converse(stream, routes.clone(), lease));
+        let connection = Arc::new(Connection { close: all.child_token(), peer_uid, place: OnceLock::new() });
+        brief.push(Arc::downgrade(&connection));
+        tokio::spawn(answer(stream, routes.clone(), connection));
         // Lets the connections that have a request be answered before a flood pushes them out.
         tokio::task::yield_now().await;
     }
 }
 
-/// Serves one request.
-async fn converse(stream: Box<dyn Accepted>, routes: Arc<impl Service>, lease: Arc<Lease>) {
-    let _closed = lease.close.clone().drop_guard();
+async fn accept(endpoint: &Endpoint) -> (Stream, Option<u32>) {
+    let mut has_warned = false;
+    loop {
+        let accepted = match endpoint {
+            Endpoint::Port(listener) => {
+                listener.accept().await.map(|(stream, _)| (Either::Left(stream), None))
+            }
+            Endpoint::Socket { listener, .. } => listener.accept().await.map(|(stream, _)| {
+                let peer_uid = stream.peer_cred().ok().map(|peer| peer.uid());
+                (Either::Right(stream), peer_uid)
+            }),
+        };
+        match accepted {
+            Ok(accepted) => return accepted,
+            Err(_) if has_warned => {}
+            Err(cause) => warn!(%cause, "cannot accept connections; check the limit on open files"),
+        }
+        has_warned = true;
+        sleep(Duration::from_millis(100)).await;
+    }
+}
+
+/// Serves one request. A client's faults are the client's to report.
+async fn answer(stream: Stream, routes: Router, connection: Arc<Connection>) {
     let overstay = async {
-        // A connection that was held gets a whole further turn, for its answer to be read.
-        let mut was_held = true;
-        while was_held {
-            was_held = lease.is_held();
-            sleep(BRIEF).await;
-            was_held |= lease.is_held();
+        sleep(BRIEF).await;
+        if !connection.is_brief() {
+            pending().await
         }
     };
     tokio::select! {
-        // A client's faults are the client's to report.
-        _ = exchange(stream, &*routes, &lease) => {}
+        _ = exchange(stream, routes, &connection) => {}
         () = overstay => {}
-        () = lease.close.cancelled() => {}
+        () = connection.close.cancelled() => {}
     }
 }
 
 /// hyper gets only the head. With so much as a stray newline unread, it would stop looking for the
 /// client's hang-up, and a subscriber that left would keep its place.
-async fn exchange(stream: Box<dyn Accepted>, routes: &impl Service, lease: &Arc<Lease>) -> io::Result<()> {
+async fn exchange(stream: Stream, routes: Router, connection: &Arc<Connection>) -> io::Result<()> {
     let (reader, writer) = tokio::io::split(stream);
     let mut reader = BufReader::with_capacity(512, reader).take(BUFFER as u64);
     let mut head = Vec::new();
@@ -135,7 +129,7 @@ async fn exchange(stream: Box<dyn Accepted>, routes: &impl Service, lease: &Arc<
         && !head.ends_with(b"\n\n")
     {}
 
-    let service = service_fn(|request| async { Ok::<_, Infallible>(routes.answer(request, lease).await) });
+    let service = TowerToHyperService::new(Extension(connection.clone()).layer(routes));
     let both = TokioIo::new(tokio::io::join(io::Cursor::new(head), writer));
     let answer = http1::Builder::new()
         .keep_alive(false)
@@ -146,35 +140,11 @@ async fn exchange(stream: Box<dyn Accepted>, routes: &impl Service, lease: &Arc<
         reader.set_limit(BUFFER as u64);
         tokio::io::copy_buf(&mut reader, &mut tokio::io::sink()).await?;
         // `printf … | nc` closes its half, and still waits for a brief answer.
-        if lease.is_held() { Ok(()) } else { pending().await }
+        if connection.is_brief() { pending().await } else { Ok(()) }
     };
     tokio::select! {
         biased;
         answered = answer => answered.map_err(io::Error::other),
         left = hang_up => left,
-    }
-}
-
-impl Lease {
-    fn is_held(&self) -> bool {
-        self.held.load(Ordering::Relaxed)
-    }
-}
-
-impl Hold {
-    /// Closes the connection in mid-answer, so that the client can tell.
-    pub(super) fn cut(&self) {
-        self.lease.close.cancel();
-    }
-
-    pub(super) fn new(lease: &Arc<Lease>, permit: OwnedSemaphorePermit) -> Self {
-        lease.held.store(true, Ordering::Relaxed);
-        Self { lease: lease.clone(), _permit: permit }
-    }
-}
-
-impl Drop for Hold {
-    fn drop(&mut self) {
-        self.lease.held.store(false, Ordering::Relaxed);
     }
 }

@@ -1,59 +1,86 @@
 //! The routes that inspect and steer listeners.
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
-use http::StatusCode;
-
-use super::reply::{self, Refusal, Reply};
-use crate::{
-    model::api::BacklogReply,
-    notifier::{ListenerStatus, Listeners, Resyncs},
+use axum::{
+    Extension,
+    extract::State,
+    http::{StatusCode, Uri},
 };
+use rustix::process::geteuid;
+use serde::Deserialize;
 
-pub(super) fn report(listeners: &Listeners, query: &str) -> Result<Reply, Refusal> {
-    Parameters::parse(query, &[])?;
-    Ok(reply::json(StatusCode::OK, &listeners.report()))
+use super::{
+    Backend,
+    connection::Connection,
+    query,
+    reply::{self, Refusal, Reply},
+};
+use crate::{model::api::BacklogReply, notifier::ListenerStatus};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NoParameters {}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Choice {
+    listener: Vec<String>,
 }
 
-pub(super) async fn resync(listeners: &Listeners, resyncs: &Resyncs, query: &str) -> Result<Reply, Refusal> {
-    let chosen = Parameters::parse(query, &["listener"])?.listeners(listeners)?;
-    let outcome = resyncs.on_demand(chosen).await;
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Skip {
+    listener: String,
+    uid: Option<String>,
+    all: bool,
+}
+
+pub(super) async fn report(backend: State<Arc<Backend>>, uri: Uri) -> Reply {
+    let NoParameters {} = query::read(uri.query())?;
+    Ok(reply::json(StatusCode::OK, &backend.listeners.report()))
+}
+
+pub(super) async fn resync(backend: State<Arc<Backend>>, uri: Uri) -> Reply {
+    let Choice { listener } = query::read(uri.query())?;
+    let outcome = backend.resyncs.on_demand(named(&backend, &listener)?).await;
     Ok(reply::json(if outcome.complete { StatusCode::OK } else { StatusCode::GATEWAY_TIMEOUT }, &outcome))
 }
 
-pub(super) fn backlog(listeners: &Listeners, query: &str) -> Result<Reply, Refusal> {
-    let chosen = Parameters::parse(query, &["listener"])?.listeners(listeners)?;
-    Ok(reply::json_list("events", chosen.into_iter().flat_map(|listener| listener.backlog())))
+pub(super) async fn backlog(backend: State<Arc<Backend>>, uri: Uri) -> Reply {
+    let Choice { listener } = query::read(uri.query())?;
+    Ok(reply::json_list("events", named(&backend, &listener)?.into_iter().flat_map(|one| one.backlog())))
 }
 
-pub(super) async fn skip(listeners: &Listeners, query: &str) -> Result<Reply, Refusal> {
-    let parameters = Parameters::parse(query, &["listener", "uid", "all"])?;
-    let unclear = || bad("give one `listener`, and either one `uid` or `all=true`".into());
-    let uid = match (&parameters.get("listener")[..], &parameters.get("uid")[..], &parameters.get("all")[..])
-    {
-        ([_], [uid], []) if !uid.is_empty() => Some(uid.to_string()),
-        ([_], [], ["true"]) => None,
-        _ => return Err(unclear()),
-    };
-    let listener = parameters.listeners(listeners)?.pop().ok_or_else(unclear)?;
-    let name = &listener.name;
-    let nothing = || {
-        let of = uid
-            .as_ref()
-            .map(|uid| format!(" of a pod with the UID {uid:?}, and does not hold it"))
-            .unwrap_or_default();
-        let cause = format!(
-            "{name} has no pending event{of}, so nothing was skipped; `podbell backlog` lists what is pending, and `podbell pods --listener {name}` its pods"
-        );
-        Refusal(StatusCode::NOT_FOUND, cause)
-    };
+pub(super) async fn skip(
+    backend: State<Arc<Backend>>,
+    caller: Extension<Arc<Connection>>,
+    uri: Uri,
+) -> Reply {
+    require_owner(caller.peer_uid, geteuid().as_raw())?;
+    let Skip { listener: name, uid, all } = query::read(uri.query())?;
+    if name.is_empty() || uid.is_some() == all {
+        return Err(Refusal(
+            StatusCode::BAD_REQUEST,
+            "give `listener`, and either `uid` or `all=true`".into(),
+        ));
+    }
+    let listener = named(&backend, std::slice::from_ref(&name))?.remove(0);
+    let of = uid
+        .as_ref()
+        .map(|uid| format!(" of a pod with the UID {uid:?}, and does not hold it"))
+        .unwrap_or_default();
+    let nothing = format!(
+        "{name} has no pending event{of}, so nothing was skipped; `podbell backlog` lists what is pending, \
+         and `podbell pods --listener {name}` its pods"
+    );
     // Before the first list nothing is pending, and its task would not answer.
     if listener.backlog().is_empty() && listener.pods().is_empty() {
-        return Err(nothing());
+        return Err(Refusal(StatusCode::NOT_FOUND, nothing));
     }
-    match listener.skip(uid.clone()).await {
+    match listener.skip(uid).await {
         None => Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, format!("{name} is stopping; try again"))),
-        Some(skipped) if skipped.events.is_empty() => Err(nothing()),
+        Some(skipped) if skipped.events.is_empty() => Err(Refusal(StatusCode::NOT_FOUND, nothing)),
         Some(skipped) if skipped.unsaved => Err(Refusal(
             StatusCode::INTERNAL_SERVER_ERROR,
             "the events are skipped, but the state cannot be saved, so a restart may bring them back; see the agent's logs".into(),
@@ -62,42 +89,31 @@ pub(super) async fn skip(listeners: &Listeners, query: &str) -> Result<Reply, Re
     }
 }
 
-struct Parameters<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
-
-impl<'a> Parameters<'a> {
-    fn parse(query: &'a str, known: &[&str]) -> Result<Self, Refusal> {
-        let pairs: Vec<_> = form_urlencoded::parse(query.as_bytes()).collect();
-        match pairs.iter().find(|(key, _)| !known.contains(&key.as_ref())) {
-            Some((key, _)) if known.is_empty() => {
-                Err(bad(format!("unknown parameter `{key}`; this route takes none")))
-            }
-            Some((key, _)) => Err(bad(format!("unknown parameter `{key}`; use `{}`", known.join("`, `")))),
-            None => Ok(Self(pairs)),
-        }
-    }
-
-    fn get(&self, wanted: &str) -> Vec<&str> {
-        self.0.iter().filter(|(key, _)| key == wanted).map(|(_, value)| value.as_ref()).collect()
-    }
-
-    /// Those that `listener` names, or else all.
-    fn listeners(&self, listeners: &Listeners) -> Result<Vec<Arc<ListenerStatus>>, Refusal> {
-        named(listeners, &self.get("listener"))
-    }
-}
-
-/// The `wanted` listeners, or with no name all.
-pub(super) fn named(listeners: &Listeners, wanted: &[&str]) -> Result<Vec<Arc<ListenerStatus>>, Refusal> {
-    let mut all = listeners.all();
+/// With no `names`, all listeners.
+pub(super) fn named(backend: &Backend, names: &[String]) -> Result<Vec<Arc<ListenerStatus>>, Refusal> {
+    let mut all = backend.listeners.all();
     let known: Vec<&str> = all.iter().map(|listener| listener.name.as_str()).collect();
-    if let Some(name) = wanted.iter().find(|name| !known.contains(name)) {
+    if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
         let cause = format!("no listener is named {name:?}; there are: {}", known.join(", "));
         return Err(Refusal(StatusCode::NOT_FOUND, cause));
     }
-    all.retain(|listener| wanted.is_empty() || wanted.contains(&listener.name.as_str()));
+    all.retain(|listener| names.is_empty() || names.contains(&listener.name));
     Ok(all)
 }
 
-fn bad(cause: String) -> Refusal {
-    Refusal(StatusCode::BAD_REQUEST, cause)
+/// The socket may be shared with readers, who must not be able to lose an event.
+fn require_owner(peer: Option<u32>, own: u32) -> Result<(), Refusal> {
+    let cause = format!("only root or podbell's own user ({own}) may skip events; run it as one of them");
+    if [Some(0), Some(own)].contains(&peer) { Ok(()) } else { Err(Refusal(StatusCode::FORBIDDEN, cause)) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_root_and_podbells_own_user_may_skip() {
+        let allowed = [Some(0), Some(65532), Some(1000), None].map(|peer| require_owner(peer, 65532).is_ok());
+        assert_eq!(allowed, [true, true, false, false]);
+    }
 }

@@ -1,41 +1,38 @@
-//! The routes that find pods.
+//! The route that finds pods.
 
 use std::sync::Arc;
 
-use http::StatusCode;
+use axum::{
+    extract::State,
+    http::{StatusCode, Uri},
+};
 
 use super::{
-    backend::Backend,
-    filter::{self, Query},
-    listeners,
+    Backend, listeners,
+    query::{self, Filters, bad},
     reply::{self, Refusal, Reply},
 };
-use crate::{
-    index::PodIndex,
-    model::{LookUps, Match, Pod, api::FoundPod, cgroup, time::rfc3339},
-};
+use crate::model::{LookUps, Match, Pod, api::FoundPod, cgroup, time::rfc3339};
 
 /// Of a cgroup's path. Each costs a pass over the node's pods, and a real path has a few.
 const MAX_PARTS: usize = 32;
 
-pub(super) async fn list(backend: &Backend, query: &str) -> Result<Reply, Refusal> {
-    let Query { matching, recent, listener, .. } = resolve(backend, query).await?;
+pub(super) async fn list(backend: State<Arc<Backend>>, uri: Uri) -> Reply {
+    let (keys, mut filters) = query::filters(uri.query())?;
+    let (recent, listener) = (filters.recent, filters.listener.take());
+    let matching = resolve(&backend, keys, filters).await?;
     let mut pods = backend.index.pods(&matching);
     if let Some(name) = listener {
         if recent {
-            return Err(bad(
-                "recent",
-                "a listener holds no pod whose delete it has had; leave one of the two out",
-            ));
+            return Err(bad("recent", "a listener holds no pod whose delete it has had; leave one out"));
         }
         // Its view also has the deleted pods that it waits for, but none of those owns an address.
         let is_found = |pod: &Arc<Pod>| match matching.look_ups.ip {
             Some(_) => pods.iter().any(|owner| owner.uid == pod.uid),
             None => matching.excludes(pod).is_none(),
         };
-        let view =
-            listeners::named(&backend.listeners, &[&name])?.into_iter().flat_map(|listener| listener.pods());
-        pods = view.filter(is_found).collect();
+        pods =
+            listeners::named(&backend, &[name])?.iter().flat_map(|one| one.pods()).filter(is_found).collect();
     }
     let living = pods.into_iter().map(|pod| FoundPod { pod, deleted_at: None });
     let deleted = if recent { backend.index.recent(&matching) } else { Vec::new() };
@@ -43,55 +40,40 @@ pub(super) async fn list(backend: &Backend, query: &str) -> Result<Reply, Refusa
     Ok(reply::json_list("pods", living.chain(deleted)))
 }
 
-/// The view of a subscriber.
-pub(super) async fn view(backend: &Backend, query: &str) -> Result<Match, Refusal> {
-    match resolve(backend, query).await? {
-        Query { recent: true, .. } => {
-            Err(bad("recent", "a watch has no deleted pods; ask /v1/pods for those"))
-        }
-        Query { listener: Some(_), .. } => {
-            Err(bad("listener", "a watch has a view of its own; ask /v1/pods"))
-        }
-        Query { matching, .. } => Ok(matching),
+/// Adds what the look-ups stand for on this node to `keys`.
+pub(super) async fn resolve(backend: &Backend, keys: Match, filters: Filters) -> Result<Match, Refusal> {
+    let Filters { name, ip, uid, container, cgroup, pid, .. } = filters;
+    if name.as_ref().is_some_and(|name| name.contains('/')) {
+        return Err(bad("name", "a name has no `/`; give the namespace in `namespaces`, or with -n"));
     }
-}
-
-/// Reads the query, and settles what its look-ups stand for on this node.
-async fn resolve(Backend { index, readiness, proc, .. }: &Backend, query: &str) -> Result<Query, Refusal> {
-    let mut query = filter::parse(query).map_err(|cause| Refusal(StatusCode::BAD_REQUEST, cause))?;
-    let look_ups = &mut query.matching.look_ups;
-    if let Some(pid) = query.pid {
-        let remedy =
-            "needs host.proc; set that to a mount of the node's /proc (in the chart, host.proc: true)";
-        let lines = proc.as_ref().ok_or_else(|| bad("pid", remedy))?.cgroups_of(pid).await;
-        let lines = lines.map_err(|cause| Refusal(StatusCode::INTERNAL_SERVER_ERROR, cause))?;
-        look_ups.cgroup = Some(cgroup::identifiers(&lines));
-    }
-    if let Some(why) = readiness.unready() {
+    let cgroup = match (pid, &backend.proc) {
+        (None, _) => cgroup,
+        _ if cgroup.is_some() => return Err(bad("pid", "it stands for a `cgroup`; give one of the two")),
+        (_, None) => return Err(bad("pid", "needs host.proc; set that to a mount of the node's /proc")),
+        (Some(pid), Some(proc)) => {
+            let failed = |cause| Refusal(StatusCode::INTERNAL_SERVER_ERROR, cause);
+            Some(proc.cgroups_of(pid).await.map_err(failed)?)
+        }
+    };
+    if let Some(why) = backend.readiness.unready() {
         return Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {why}")));
     }
+    let is_known = |look_ups| {
+        let matching = Match { look_ups, ..Match::default() };
+        !backend.index.pods(&matching).is_empty() || !backend.index.recent(&matching).is_empty()
+    };
     // A whole ID is found however short it is.
-    if let Some(cause) = look_ups.short_prefix()
-        && !is_known(index, LookUps { container: look_ups.container.clone(), ..LookUps::default() })
-    {
-        return Err(bad("container", &cause));
+    let by_id = LookUps { container, ..LookUps::default() };
+    if let Some(cause) = by_id.short_prefix().filter(|_| !is_known(by_id.clone())) {
+        return Err(bad("container", cause));
     }
     // The outermost pod counts, since a container may name its own cgroups after any other.
-    if let Some(parts) = &mut look_ups.cgroup {
-        parts.truncate(MAX_PARTS);
-        let alone = |part: &&String| LookUps { cgroup: Some(vec![(*part).clone()]), ..LookUps::default() };
-        if let Some(outermost) = parts.iter().find(|part| is_known(index, alone(part))) {
-            *parts = vec![outermost.clone()];
-        }
-    }
-    Ok(query)
-}
-
-fn is_known(index: &PodIndex, look_ups: LookUps) -> bool {
-    let matching = Match { look_ups, ..Match::default() };
-    !index.pods(&matching).is_empty() || !index.recent(&matching).is_empty()
-}
-
-fn bad(filter: &str, cause: &str) -> Refusal {
-    Refusal(StatusCode::BAD_REQUEST, format!("filter `{filter}`: {cause}"))
+    let cgroup = cgroup.map(|path| {
+        let parts: Vec<_> = cgroup::identifiers(&path).into_iter().take(MAX_PARTS).collect();
+        let mut alone = parts.iter().map(|part| vec![part.clone()]);
+        alone
+            .find(|part| is_known(LookUps { cgroup: Some(part.clone()), ..LookUps::default() }))
+            .unwrap_or(parts)
+    });
+    Ok(Match { look_ups: LookUps { name, ip, uid, cgroup, ..by_id }, ..keys })
 }

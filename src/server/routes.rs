@@ -2,148 +2,68 @@
 
 use std::sync::Arc;
 
-use http::{HeaderValue, Method, Request, StatusCode, header};
-use hyper::body::{Body as _, Incoming};
-use rustix::process::geteuid;
+use axum::{
+    Router,
+    body::HttpBody,
+    extract::{Request, State},
+    http::{StatusCode, header::CONTENT_TYPE},
+    middleware::{map_request, map_request_with_state},
+    response::IntoResponse,
+    routing::{get, post},
+};
 use tokio::sync::Semaphore;
 
 use super::{
-    backend::Backend,
-    connection::{BUFFER, Hold, Lease, Service},
+    Backend, Endpoint,
+    connection::{BUFFER, hold},
     listeners, pods,
-    reply::{self, Refusal, Reply},
+    reply::Refusal,
     watch,
 };
-const MOST_SUBSCRIBERS: usize = 256;
-const MOST_WAITING: usize = 64;
-const TEXT: &str = "text/plain; charset=utf-8";
 
-pub(super) struct Router {
-    backend: Backend,
-    /// Whether this is the socket. The TCP port has no pod data.
-    local: bool,
-    subscribers: Places,
-    resyncs: Places,
-    skips: Places,
-}
-
-/// Room for a number of connections that stay open.
-struct Places {
-    free: Arc<Semaphore>,
-    most: usize,
-    of: &'static str,
-}
-
-impl Service for Router {
-    async fn answer(&self, request: Request<Incoming>, lease: &Arc<Lease>) -> Reply {
-        let (path, query) = (request.uri().path(), request.uri().query().unwrap_or(""));
-        let allowed = match path {
-            "/healthz" | "/readyz" | "/metrics" => Method::GET,
-            "/v1/pods" | "/v1/watch" | "/v1/listeners" | "/v1/backlog" if self.local => Method::GET,
-            "/v1/resync" | "/v1/skip" if self.local => Method::POST,
-            _ => {
-                let routes = "use /healthz, /readyz or /metrics; on the socket also /v1/pods, /v1/watch, /v1/listeners, /v1/backlog, /v1/resync and /v1/skip";
-                return Refusal(StatusCode::NOT_FOUND, format!("no such route; {routes}")).into();
-            }
-        };
-        if request.method() != allowed && !(request.method() == Method::HEAD && allowed == Method::GET) {
-            let mut reply: Reply =
-                Refusal(StatusCode::METHOD_NOT_ALLOWED, format!("use {allowed} for {path}")).into();
-            reply
-                .headers_mut()
-                .extend(HeaderValue::from_str(allowed.as_str()).map(|value| (header::ALLOW, value)));
-            return reply;
-        }
-        if request.body().size_hint().lower() > BUFFER as u64 {
-            return Refusal(StatusCode::PAYLOAD_TOO_LARGE, "no route takes a body; leave it out".into())
-                .into();
-        }
-        self.route(path, query, lease).await.unwrap_or_else(Into::into)
-    }
-}
-
-impl Router {
-    pub(super) fn new(backend: Backend, local: bool) -> Arc<Self> {
-        Arc::new(Self {
-            backend,
-            local,
-            subscribers: Places::new(MOST_SUBSCRIBERS, "subscribers"),
-            resyncs: Places::new(MOST_WAITING, "callers waiting for a resync"),
-            skips: Places::new(MOST_WAITING, "callers waiting for a skip"),
-        })
-    }
-
-    async fn route(&self, path: &str, query: &str, lease: &Arc<Lease>) -> Result<Reply, Refusal> {
-        let Backend { index, listeners, readiness, resyncs, metrics, .. } = &self.backend;
-        match path {
-            "/healthz" => Ok(reply::whole(StatusCode::OK, TEXT, "ok\n")),
-            "/readyz" => Ok(match readiness.unready() {
-                Some(why) => reply::whole(StatusCode::SERVICE_UNAVAILABLE, TEXT, why + "\n"),
-                None => reply::whole(StatusCode::OK, TEXT, "ok\n"),
-            }),
-            "/metrics" => {
-                metrics.ready.set(readiness.unready().is_none().into());
-                metrics.pods.set(index.pod_count() as i64);
-                listeners.all().iter().for_each(|listener| listener.refresh_metrics());
-                Ok(reply::whole(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", metrics.encode()))
-            }
-            "/v1/pods" => pods::list(&self.backend, query).await,
-            "/v1/watch" => {
-                let (matching, hold) =
-                    (pods::view(&self.backend, query).await?, self.subscribers.hold(lease)?);
-                let lines = watch::subscribe(index, matching, hold, metrics.subscribers.clone());
-                Ok(reply::streamed("application/x-ndjson", lines))
-            }
-            "/v1/listeners" => listeners::report(listeners, query),
-            "/v1/backlog" => listeners::backlog(listeners, query),
-            "/v1/resync" => {
-                let _hold = self.resyncs.hold(lease)?;
-                listeners::resync(listeners, resyncs, query).await
-            }
-            _ => {
-                require_owner(lease.peer_uid, geteuid().as_raw())?;
-                let _hold = self.skips.hold(lease)?;
-                listeners::skip(listeners, query).await
-            }
-        }
-    }
-}
-
-impl Places {
-    fn new(most: usize, of: &'static str) -> Self {
-        Self { free: Semaphore::new(most).into(), most, of }
-    }
-
-    fn hold(&self, lease: &Arc<Lease>) -> Result<Hold, Refusal> {
-        let Self { free, most, of } = self;
-        let full = |_| {
-            Refusal(
-                StatusCode::TOO_MANY_REQUESTS,
-                format!("there are {most} {of} already, the limit; try again later"),
+pub(super) fn of(endpoint: &Endpoint) -> Router<Arc<Backend>> {
+    let places =
+        |most, taken_by| map_request_with_state((Arc::new(Semaphore::new(most)), most, taken_by), hold);
+    let mut routes = Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics));
+    // The port has no pod data.
+    if let Endpoint::Socket { .. } = endpoint {
+        routes = routes
+            .route("/v1/pods", get(pods::list))
+            .route("/v1/watch", get(watch::subscribe).route_layer(places(256, "subscribers")))
+            .route("/v1/listeners", get(listeners::report))
+            .route("/v1/backlog", get(listeners::backlog))
+            .route(
+                "/v1/resync",
+                post(listeners::resync).route_layer(places(64, "callers waiting for a resync")),
             )
-        };
-        Ok(Hold::new(lease, free.clone().try_acquire_owned().map_err(full)?))
+            .route("/v1/skip", post(listeners::skip).route_layer(places(64, "callers waiting for a skip")));
     }
+    let paths = "no such route; use /healthz, /readyz or /metrics; on the socket also /v1/pods, /v1/watch, \
+                 /v1/listeners, /v1/backlog, /v1/resync and /v1/skip";
+    let methods = "wrong method; use POST for /v1/resync and /v1/skip, and GET for the others";
+    routes
+        .fallback(Refusal(StatusCode::NOT_FOUND, paths.into()))
+        .method_not_allowed_fallback(Refusal(StatusCode::METHOD_NOT_ALLOWED, methods.into()))
+        .layer(map_request(limit_body))
 }
 
-/// The socket may be shared with readers, who must not be able to lose an event.
-fn require_owner(peer: Option<u32>, own: u32) -> Result<(), Refusal> {
-    if peer.is_some_and(|peer| peer == 0 || peer == own) {
-        return Ok(());
+async fn limit_body(request: Request) -> Result<Request, Refusal> {
+    if request.body().size_hint().lower() > BUFFER as u64 {
+        return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, "no route takes a body; leave it out".into()));
     }
-    Err(Refusal(
-        StatusCode::FORBIDDEN,
-        format!("only root or podbell's own user ({own}) may skip events; run it as one of them"),
-    ))
+    Ok(request)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+async fn ready(backend: State<Arc<Backend>>) -> impl IntoResponse {
+    backend.readiness.unready().map_or(Ok("ok\n"), |why| Err((StatusCode::SERVICE_UNAVAILABLE, why + "\n")))
+}
 
-    #[test]
-    fn only_root_and_podbells_own_user_may_skip() {
-        let allowed = [Some(0), Some(65532), Some(1000), None].map(|peer| require_owner(peer, 65532).is_ok());
-        assert_eq!(allowed, [true, true, false, false]);
-    }
+async fn metrics(backend: State<Arc<Backend>>) -> impl IntoResponse {
+    backend.metrics.ready.set(backend.readiness.unready().is_none().into());
+    backend.metrics.pods.set(backend.index.pod_count() as i64);
+    backend.listeners.all().iter().for_each(|listener| listener.refresh_metrics());
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], backend.metrics.encode())
 }

@@ -1,21 +1,25 @@
 //! A socket subscriber: one more scheduler, whose calls are written to a connection.
 
-use std::{pin::pin, time::Duration};
+use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
-use bytes::Bytes;
-use futures_util::{Stream, stream};
-use prometheus_client::metrics::gauge::Gauge;
+use axum::{
+    Extension,
+    body::Body,
+    extract::State,
+    http::{Uri, header::CONTENT_TYPE},
+    response::IntoResponse,
+};
+use futures_util::{StreamExt, stream};
 use tokio::{sync::mpsc, time::timeout};
 use tracing::warn;
 
-use super::connection::Hold;
+use super::{Backend, connection::Connection, pods, query, reply::Reply};
 use crate::{
-    index::{PodIndex, Subscription},
-    model::{Match, event::json_line},
-    reconcile::{Action, Call, Counters, Outcome, Policy, View},
+    index::Subscription,
+    model::event::json_line,
+    reconcile::{Action, Counters, Outcome, Policy, View},
 };
 
-const CHUNK: usize = 8 * 1024;
 /// How long a subscriber may leave its socket full.
 const STALL: Duration = Duration::from_secs(30);
 const SYNCED: &[u8] = b"{\"type\":\"synced\"}\n";
@@ -26,32 +30,41 @@ enum End {
 }
 
 /// The view replayed, `synced`, then live events.
-pub(super) fn subscribe(
-    index: &PodIndex,
-    matching: Match,
-    hold: Hold,
-    subscribers: Gauge,
-) -> impl Stream<Item = Bytes> + use<> {
+pub(super) async fn subscribe(
+    backend: State<Arc<Backend>>,
+    caller: Extension<Arc<Connection>>,
+    uri: Uri,
+) -> Reply {
+    let (keys, filters) = query::filters(uri.query())?;
+    if filters.recent || filters.listener.is_some() {
+        let key = if filters.recent { "recent" } else { "listener" };
+        return Err(query::bad(key, "a watch has a view of its own, with no deleted pods; ask /v1/pods"));
+    }
+    let matching = pods::resolve(&backend, keys, filters).await?;
+    let index = &backend.index;
     let subscription = index.subscribe(None, Vec::new(), Counters::default());
     index.attach(&subscription, Policy { view: View { matching, ..View::default() }, ..Policy::default() });
-    let (out, mut chunks) = mpsc::channel(1);
+    let (out, mut lines) = mpsc::channel(1);
     tokio::spawn(async move {
-        subscribers.inc();
+        backend.metrics.subscribers.inc();
         if let Err(End::Behind(cause)) = pump(&subscription, &out).await {
             warn!(cause, "disconnected a subscriber that fell behind");
-            hold.cut();
+            // In mid-answer, so that the client can tell.
+            caller.close.cancel();
         }
-        drop(hold);
-        subscribers.dec();
+        backend.metrics.subscribers.dec();
     });
-    stream::poll_fn(move |context| chunks.poll_recv(context))
+    let lines = stream::poll_fn(move |context| lines.poll_recv(context)).map(Ok::<_, Infallible>);
+    Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
 }
 
-async fn pump(subscription: &Subscription, out: &mpsc::Sender<Bytes>) -> Result<(), End> {
+async fn pump(subscription: &Subscription, out: &mpsc::Sender<Vec<u8>>) -> Result<(), End> {
     loop {
         match subscription.next() {
             Action::Call(call) => {
-                send(subscription, out, &call).await?;
+                for line in call.events.iter().map(json_line).chain(call.resync.then(|| SYNCED.to_vec())) {
+                    write(subscription, out, line).await?;
+                }
                 subscription.finish(call.sequence, Outcome::Confirmed);
             }
             Action::Wait(until) => tokio::select! {
@@ -64,20 +77,9 @@ async fn pump(subscription: &Subscription, out: &mpsc::Sender<Bytes>) -> Result<
     }
 }
 
-async fn send(subscription: &Subscription, out: &mpsc::Sender<Bytes>, call: &Call) -> Result<(), End> {
-    let mut chunk = Vec::new();
-    for line in call.events.iter().map(json_line).chain(call.resync.then(|| SYNCED.to_vec())) {
-        if chunk.len() >= CHUNK {
-            write(subscription, out, std::mem::take(&mut chunk)).await?;
-        }
-        chunk.extend(line);
-    }
-    write(subscription, out, chunk).await
-}
-
 /// A subscriber is promised no gap, so it is cut off as soon as its scheduler has had to drop a pod.
-async fn write(subscription: &Subscription, out: &mpsc::Sender<Bytes>, chunk: Vec<u8>) -> Result<(), End> {
-    let mut send = pin!(timeout(STALL, out.send(chunk.into())));
+async fn write(subscription: &Subscription, out: &mpsc::Sender<Vec<u8>>, line: Vec<u8>) -> Result<(), End> {
+    let mut send = pin!(timeout(STALL, out.send(line)));
     while subscription.counters().dropped == 0 {
         tokio::select! {
             sent = &mut send => return sent.map_err(|_| End::Behind("it read nothing for 30s"))?.map_err(|_| End::Left),

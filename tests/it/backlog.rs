@@ -87,7 +87,7 @@ fn a_skip_that_matches_nothing_or_is_unclear_changes_nothing() {
     agent.wait_log("delivery failed");
     for (args, message) in [
         ("--listener hook --uid other", "nothing was skipped"),
-        ("--listener hook --uid=", "either one `uid` or `all=true`"),
+        ("--listener hook --uid=", "`uid`: it is empty"),
         ("--listener absent --all", "no listener is named"),
         ("--listener hook", "required"),
         ("--listener hook --uid a --all", "cannot be used with"),

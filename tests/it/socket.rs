@@ -61,17 +61,19 @@ fn bad_requests_are_named_and_the_port_has_no_pod_data() {
     node.create("confidential");
     let agent = node.start(LOG);
     let cases = [
-        ("GET /v1/pods?namespace=a", 400, "filter `namespace`: unknown; did you mean `namespaces`?"),
-        ("GET /v1/watch?labels=a+in+b", 400, "filter `labels`: bad selector at \"a in b\""),
-        ("GET /v1/pods?ip=nope", 400, "filter `ip`: expected an IPv4 or IPv6 address"),
+        ("GET /v1/pods?namespace=a", 400, "unknown field `namespace`, expected one of `namespaces`"),
+        ("GET /v1/watch?labels=a+in+b", 400, "parameter `labels`: bad selector at \"a in b\""),
+        ("GET /v1/pods?ip=nope", 400, "parameter `ip`: invalid IP address"),
         (
             "GET /v1/pods?container=60b9",
             400,
-            "filter `container`: \"60b9\" is too short; give at least the first 12",
+            "parameter `container`: \"60b9\" is too short; give at least the first 12",
         ),
-        ("GET /v1/pods?pid=1", 400, "filter `pid`: needs host.proc"),
-        ("GET /v1/watch?recent=true", 400, "filter `recent`"),
-        ("GET /v1/pods?uid=", 400, "filter `uid`"),
+        ("GET /v1/pods?pid=1", 400, "parameter `pid`: needs host.proc"),
+        ("GET /v1/watch?recent=true", 400, "parameter `recent`"),
+        ("GET /v1/pods?name=shop/web", 400, "parameter `name`: a name has no `/`"),
+        ("GET /v1/pods?pid=1&cgroup=/", 400, "parameter `pid`: it stands for a `cgroup`"),
+        ("GET /v1/pods?uid=", 400, "parameter `uid`"),
         ("GET /v1/pods?ready=true&ready=false", 400, "given twice"),
         ("GET /v1/listeners?x=1", 400, "`x`"),
         ("POST /v1/resync?listner=log", 400, "`listner`"),
@@ -96,6 +98,11 @@ fn bad_requests_are_named_and_the_port_has_no_pod_data() {
         stream.read_exact(&mut head).unwrap();
         assert!(head.ends_with(status.as_bytes()), "{}", String::from_utf8_lossy(&head));
     }
+    // As `printf … | nc` does.
+    let mut half_closed = UnixStream::connect(&agent.socket).unwrap();
+    half_closed.write_all(b"GET /v1/pods HTTP/1.1\r\n\r\n").unwrap();
+    half_closed.shutdown(std::net::Shutdown::Write).unwrap();
+    assert!(std::io::read_to_string(half_closed).unwrap().contains("confidential"));
     for path in ["/v1/pods", "/v1/watch", "/v1/listeners", "/v1/resync"] {
         assert_eq!(agent.get(path).0, 404);
     }
