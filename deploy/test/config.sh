@@ -76,7 +76,13 @@ for encoding in UTF-8 UTF-16LE UTF-16BE; do
   expect "also from $encoding with a byte-order mark and CRLF" prints "$seen" preview_mounted
 done
 
-: >"$recipe/podbell.yaml"
+echo '# listeners: []' >"$recipe/podbell.yaml"
+expect "podbell refuses an empty file" refuses empty check
+expect "and so does helm" refuses "podbell.yaml is empty" packed render
+echo 'stateDir: state' >"$recipe/podbell.yaml"
+expect "a file without listeners keeps its warning" shows "warning.*no .listeners" packed accepted
+
+echo 'listeners: []' >"$recipe/podbell.yaml"
 : >"$recipe/empty"
 printf '  indented\n\ttab \n---\nno newline' >"$recipe/0644"
 printf 'blank lines\n\n\n' >"$recipe/yes"

@@ -18,6 +18,7 @@ makes it text, and the marks are removed after parsing. A mark inside a string o
     {{- $config = . -}}
   {{- end -}}
 {{- end -}}
+{{- if not $config }}{{ fail "podbell.yaml is empty; for no listeners, write `listeners: []`" }}{{ end -}}
 {{- $config = toJson $config | replace $mark "" | fromJson -}}
 {{- include "merge" $config -}}
 
@@ -26,6 +27,8 @@ makes it text, and the marks are removed after parsing. A mark inside a string o
 
 {{- $values := deepCopy .Values.AsMap -}}
 {{- $_ := mergeOverwrite $values (dict "config" $config "files" (omit $files "podbell.yaml" "values.yaml")) -}}
+{{- /* The chart's default listener would hide podbell's warning about a file that is cut off. */ -}}
+{{- $_ := set $values.config "listeners" $values.config.listeners -}}
 {{ toYaml $values }}
 {{- /* Helm trims the end of its output, which must therefore not be the end of a file. */}}
 # Written by deploy/values.sh.
