@@ -20,6 +20,12 @@ to_json() { kubectl patch --local -f - --type merge -p '{}' -o json; }
 part() { render "${@:3}" --show-only "templates/$1.yaml" | to_json | jq -cr "$2"; } # TEMPLATE FILTER HELM_ARGUMENT...
 pod() { part daemonset ".spec.template | $1" "${@:2}"; } # FILTER HELM_ARGUMENT...
 
+objects() { # VALUES FILTER HELM_ARGUMENT...: FILTER gets the objects by kind, and has `pod` and `main`
+  local names='def pod: .DaemonSet.spec.template.spec; def main: pod.containers[0]; INDEX(.kind)'
+  render -f <(echo "$1") "${@:3}" | to_json | jq -scr "$names | $2"
+}
+gives() { expect "$1 gives $3" prints "$3" objects "$1" "$2" "${@:4}"; } # VALUES FILTER WANTED HELM_ARGUMENT...
+
 # Prints the path of a directory that holds what these values put into /etc/podbell.
 mounted() { # HELM_ARGUMENT...
   local dir data name
@@ -38,7 +44,7 @@ accepted() { # HELM_ARGUMENT...: by the chart, and then by podbell
 say "helm $(helm version --short)"
 expect "the alert rules pass their tests" promtool test rules deploy/test/alerts.yaml
 expect "the workflow passes actionlint" actionlint .github/workflows/*.yml
-(($# > 0)) || set -- chart values config released recipes docs
+(($# > 0)) || set -- chart values paths config released recipes docs
 for part; do
   # shellcheck source=/dev/null
   (source "deploy/test/$part.sh")

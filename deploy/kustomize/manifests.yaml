@@ -16,10 +16,6 @@ data:
     listeners:
     - log: {}
       name: events
-    server:
-      http: :9470
-      socket: /run/podbell/podbell.sock
-    stateDir: /var/lib/podbell
 metadata:
   namespace: "podbell"
   name: "podbell"
@@ -78,7 +74,7 @@ spec:
         app.kubernetes.io/instance: podbell
         app.kubernetes.io/name: podbell
       annotations:
-        checksum/config: fb96e2b3203c3fae1e6279d1c220746c0710990b0d6533e2a7906dbf24ed0cac
+        checksum/config: 44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a
         kubectl.kubernetes.io/default-container: podbell
     spec:
       serviceAccountName: "podbell"
@@ -119,7 +115,14 @@ spec:
         - name: podbell
           image: "podbell:0.2.0"
           imagePullPolicy: IfNotPresent
-          args: [run, --config, /etc/podbell/podbell.yaml]
+          args:
+            - run
+            - --config
+            - /etc/podbell/podbell.yaml
+            - --state-dir=/var/lib/podbell
+            - --http=:9470
+            - --socket=/run/podbell/podbell.sock
+            - --host-cgroups=/host/cgroup
           workingDir: /etc/podbell
           env:
             - name: NODE_NAME
@@ -164,11 +167,14 @@ spec:
               mountPath: /etc/podbell
               readOnly: true
             - name: state
-              mountPath: "/var/lib/podbell"
+              mountPath: /var/lib/podbell
             - name: socket
               mountPath: /run/podbell
             - name: tmp
               mountPath: /tmp
+            - name: podbell-host-cgroups
+              mountPath: /host/cgroup
+              readOnly: true
       volumes:
         - name: config
           configMap:
@@ -182,3 +188,7 @@ spec:
           emptyDir: {}
         - name: tmp
           emptyDir: {}
+        - name: podbell-host-cgroups
+          hostPath:
+            path: /sys/fs/cgroup
+            type: Directory

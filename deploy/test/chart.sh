@@ -22,8 +22,7 @@ done <<'END'
 imgae.tag=1 imgae
 state.hostpath=/data hostpath
 state.hostPath=data hostPath
-config.server.http=127.0.0.1:9470 http
-config.stateDir=null stateDir
+config.server.http=9470 http
 config.shutdownTimeout=30 shutdownTimeout
 config.shutdownTimeout=1d shutdownTimeout
 config.kubernetesEvents=no kubernetesEvents
@@ -67,12 +66,11 @@ expect "rbac.ownNodeOnly grants only impersonation" prints "[$identity,$read_pod
 expect "for Events too" prints "[$identity,$read_pods,[\"\",\"events\",\"$on:create\"]]" \
   rules "${own_node[@]}" --set config.kubernetesEvents=true
 # shellcheck disable=SC2016 # the kubelet expands it
-expect "and podbell acts as its node" prints '["--as","system:node:$(NODE_NAME)"]' pod '.spec.containers[0].args[3:]' "${own_node[@]}"
+expect "and podbell acts as its node" prints '["--as","system:node:$(NODE_NAME)"]' pod '.spec.containers[0].args[-2:]' "${own_node[@]}"
 expect "but not before Kubernetes 1.36" refuses "needs Kubernetes 1.36" render "${own_node[@]}" --kube-version 1.35.9
 expect "rbac.extraRules are added" prints '[["","pods","list","watch"],["","nodes","get"]]' \
   rules --set-json 'rbac.extraRules=[{"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]}]'
 
-expect "the probes follow the port" prints 9999 pod '.spec.containers[0].ports[0].containerPort' --set config.server.http=:9999
 expect "a large user ID is not rounded" prints 1000680000:65532 pod '.spec.initContainers[0].command[2]' \
   -f <(echo 'securityContext: {runAsUser: 1000680000}')
 expect "the PodMonitor has its labels, and names the container's port" \
@@ -80,17 +78,6 @@ expect "the PodMonitor has its labels, and names the container's port" \
   part podmonitor '"\(.metadata.labels.release) \(.spec.podMetricsEndpoints[0].port)"' \
   --set podMonitor.enabled=true,podMonitor.labels.release=main
 
-# shellcheck disable=SC2016 # variables of jq
-host_mounts='.spec | INDEX(.volumes[]; .name) as $volumes | .containers[0].volumeMounts[]
-  | select(.mountPath | startswith("/host/")) | "\($volumes[.name].hostPath.path) \(.mountPath) \(.readOnly)"'
-expect "by default nothing else of the node is mounted" prints "" pod "$host_mounts"
-while read -r key source target; do
-  expect "host.$key mounts $source read-only" prints "$source $target true" pod "$host_mounts" --set "host.$key=true"
-  expect "and tells podbell" shows "^  $key: $target$" part configmap '.data["podbell.yaml"]' --set "host.$key=true"
-done <<'END'
-cgroups /sys/fs/cgroup /host/cgroup
-proc /proc /host/proc
-END
 expect "hostPID reaches the pod" prints true pod .spec.hostPID --set hostPID=true
 
 part prometheusrule .spec --set prometheusRule.enabled=true >"$WORK/alerts.yaml"

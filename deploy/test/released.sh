@@ -2,13 +2,15 @@
 # The values of earlier releases still install, and still have their effect.
 
 # Objects may gain fields, and lists may gain items. Prints the paths of what is lost.
+# The chart chooses where the container sees its state; `kept` checks where the node has it.
 # shellcheck disable=SC2016 # variables of jq
 lost='def lost($now):
   if type == "object" and ($now | type) == "object" then keys[] as $key | .[$key] | "." + $key + lost($now[$key])
   elif type == "array" and ($now | type) == "array" then
     .[] | . as $item | select(all($now[]; . as $other | [$item | lost($other)] != [])) | "[\(.name? // .)]"
   elif . == $now then empty else " was \(tojson)" end;
-  lost($rendered | INDEX(.kind))'
+  del(.DaemonSet.spec.template.spec.containers[0].volumeMounts[] | select(.name == "state").mountPath)
+  | lost($rendered | INDEX(.kind))'
 lost_since() { jq -r --slurpfile rendered <(render -f "$1/values.yaml" | to_json) "$lost" "$1/rendered.json"; }
 
 kept() { # CHART

@@ -1,13 +1,6 @@
 # shellcheck shell=bash
 # What each value renders. The values come from a file, where Helm reads every number as a float.
 
-# gives VALUES FILTER WANTED HELM_ARGUMENT...: FILTER gets the objects by kind, and has `pod` and `main`.
-gives() {
-  local names='def pod: .DaemonSet.spec.template.spec; def main: pod.containers[0]; INDEX(.kind)'
-  objects() { render -f <(echo "$1") "${@:4}" | to_json | jq -scr "$names | $2"; }
-  expect "$1 gives $3" prints "$3" objects "$@"
-}
-
 digest=sha256:$(printf '%064d' 7)
 gives 'image: {tag: 20261225}' main.image podbell:20261225
 gives 'image: {tag: 0}' main.image podbell:0

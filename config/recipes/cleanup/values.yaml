@@ -1,5 +1,3 @@
-host:
-  cgroups: true
 env:
   - {name: SCRATCH, value: /scratch}
 volumes:
@@ -12,7 +10,6 @@ resources:
   limits: {memory: 576Mi}
 # Removing other users' files takes root and these two capabilities.
 securityContext:
-  runAsNonRoot: false
   runAsUser: 0
   runAsGroup: 0
   capabilities:

@@ -1,7 +1,5 @@
 state:
   hostPath: "" # no listener has any
-env:
-  - {name: PODBELL_SOCKET, value: /run/podbell-shared/podbell.sock}
 volumes:
   - name: shared
     hostPath: {path: /run/podbell-shared, type: DirectoryOrCreate}

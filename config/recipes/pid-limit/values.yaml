@@ -1,7 +1,7 @@
 env:
   - {name: CGROUPS, value: /host/cgroup}
   - {name: NODE_MAX_PIDS, value: max} # the kubelet's podPidsLimit, if it has one
-# Not the chart's host.cgroups, which is read-only.
+# It replaces the chart's mount, which is read-only.
 volumes:
   - name: cgroups
     hostPath: {path: /sys/fs/cgroup, type: Directory}
@@ -9,6 +9,5 @@ volumeMounts:
   - {name: cgroups, mountPath: /host/cgroup}
 # The files are root's. It needs no capability.
 securityContext:
-  runAsNonRoot: false
   runAsUser: 0
   runAsGroup: 0

@@ -17,11 +17,8 @@ imagePullSecrets: []
 
 # podbell.yaml. A change to `listeners` is reloaded in place; any other change rolls the pods.
 # The grace period follows `shutdownTimeout`, and `kubernetesEvents: true` brings its permission.
+# The chart sets podbell's paths, and listens on the port of `server.http`, or else on 9470.
 config:
-  stateDir: /var/lib/podbell
-  server:
-    http: ":9470"
-    socket: /run/podbell/podbell.sock
   listeners:
     - name: events
       log: {}
@@ -47,13 +44,11 @@ state:
   # An image with chown, which hands that directory to podbell's user. Empty: podbell's own.
   chownImage: ""
 
-# Each mounts a directory of the node read-only, and sets the key of the same name in `config.host`.
-# Neither needs root or a capability.
-host:
-  # /sys/fs/cgroup, at /host/cgroup.
-  cgroups: false
-  # /proc, at /host/proc.
-  proc: false
+# Each mounts a directory of the node read-only, unless `volumeMounts` has that path. Neither needs root
+# or a capability.
+#   cgroups: /sys/fs/cgroup, at /host/cgroup. Unset: true if there is a state.hostPath.
+#   proc: /proc, at /host/proc. Unset: false.
+host: {}
 # Puts podbell and its hooks into the node's PID namespace.
 hostPID: false
 

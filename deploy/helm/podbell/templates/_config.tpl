@@ -1,19 +1,6 @@
-{{/* The node's directories that `host` turns on, by their key. Each is mounted at /host/ and its last name. */}}
-{{- define "podbell.hostDirectories" -}}
-{{- range $key, $path := dict "cgroups" "/sys/fs/cgroup" "proc" "/proc" }}
-{{- if get ($.Values.host | default dict) $key }}
-{{ $key }}: {{ $path }}
-{{- end }}
-{{- end }}
-{{- end }}
-
-{{/* podbell.yaml */}}
+{{/* podbell.yaml, without the keys that _paths.tpl decides. */}}
 {{- define "podbell.config" -}}
-{{- $config := deepCopy .Values.config -}}
-{{- range $key, $path := include "podbell.hostDirectories" . | fromYaml -}}
-{{- $_ := set $config "host" (set ($config.host | default dict) $key (print "/host/" (base $path))) -}}
-{{- end -}}
-{{ toYaml $config }}
+{{ omit .Values.config "stateDir" "server" "host" | toYaml }}
 {{ end }}
 
 {{/* shutdownTimeout and 20 s for the last save. Helm can parse a duration only by adding it to a date. */}}

@@ -26,7 +26,7 @@ type: OnDelete
 {{/* A variable of the user's replaces the chart's, since server-side apply refuses a name that is there twice. */}}
 {{- define "podbell.env" -}}
 {{- $own := list (dict "name" "NODE_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "spec.nodeName"))) -}}
-{{- with .Values.config.server.socket }}{{ $own = append $own (dict "name" "PODBELL_SOCKET" "value" .) }}{{ end -}}
+{{- $own = append $own (dict "name" "PODBELL_SOCKET" "value" (include "podbell.socket" .)) -}}
 {{- $given := .Values.env | default list -}}
 {{- range $variable := $own -}}
   {{- range $given }}{{ if eq .name $variable.name }}{{ $own = without $own $variable }}{{ end }}{{ end -}}

@@ -1,5 +1,8 @@
 {{- $podSecurity := .Values.podSecurityContext | default dict -}}
-{{- $hostDirectories := include "podbell.hostDirectories" . | fromYaml -}}
+{{- $hostMounts := dict -}}
+{{- range $key, $directory := include "podbell.hostDirectories" . | fromYaml }}
+{{- if $directory.source }}{{ $_ := set $hostMounts $key $directory }}{{ end }}
+{{- end -}}
 {{- if and .Values.hostPID .Values.shareProcessNamespace }}
 {{- fail "Kubernetes refuses hostPID with shareProcessNamespace: turn the second off, as hostPID also shares processes" }}
 {{- end -}}
@@ -22,7 +25,7 @@ spec:
         {{- include "podbell.labels" (list . .Values.podLabels) | nindent 8 }}
       annotations:
         {{- /* Of all but `listeners`, which podbell reloads by itself. */}}
-        {{- $checksum := omit .Values.config "listeners" | toJson | sha256sum }}
+        {{- $checksum := omit (include "podbell.config" . | fromYaml) "listeners" | toJson | sha256sum }}
         {{- $own := dict "checksum/config" $checksum "kubectl.kubernetes.io/default-container" "podbell" }}
         {{- mergeOverwrite $own (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
@@ -70,7 +73,8 @@ spec:
         - name: podbell
           image: {{ include "podbell.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args: [run, --config, /etc/podbell/podbell.yaml{{ if (.Values.rbac).ownNodeOnly }}, --as, "system:node:$(NODE_NAME)"{{ end }}]
+          args:
+            {{- include "podbell.args" . | nindent 12 }}
           workingDir: /etc/podbell
           env:
             {{- include "podbell.env" . | nindent 12 }}
@@ -80,7 +84,7 @@ spec:
           {{- end }}
           ports:
             - name: podbell
-              containerPort: {{ splitList ":" .Values.config.server.http | last }}
+              containerPort: {{ include "podbell.http" . | splitList ":" | last }}
           livenessProbe:
             httpGet:
               path: /healthz
@@ -103,15 +107,19 @@ spec:
               mountPath: /etc/podbell
               readOnly: true
             - name: state
-              mountPath: {{ .Values.config.stateDir | quote }}
+              mountPath: /var/lib/podbell
             - name: socket
               mountPath: /run/podbell
             - name: tmp
               mountPath: /tmp
-            {{- range $key, $path := $hostDirectories }}
+            {{- range $key, $directory := $hostMounts }}
             - name: podbell-host-{{ $key }}
-              mountPath: /host/{{ base $path }}
+              mountPath: {{ $directory.path }}
               readOnly: true
+              {{- /* Older API servers refuse the field, or drop it. */}}
+              {{- if semverCompare ">=1.31-0" $.Capabilities.KubeVersion.Version }}
+              recursiveReadOnly: IfPossible
+              {{- end }}
             {{- end }}
             {{- range $index, $name := .Values.secrets }}
             - name: secret-{{ $index }}
@@ -141,10 +149,10 @@ spec:
           emptyDir: {}
         - name: tmp
           emptyDir: {}
-        {{- range $key, $path := $hostDirectories }}
+        {{- range $key, $directory := $hostMounts }}
         - name: podbell-host-{{ $key }}
           hostPath:
-            path: {{ $path }}
+            path: {{ $directory.source }}
             type: Directory
         {{- end }}
         {{- range $index, $name := .Values.secrets }}
