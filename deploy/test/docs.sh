@@ -7,7 +7,7 @@ overlay_builds() {
   local dir
   dir=$(mktemp -d "$WORK/overlay.XXXXXX")
   cp -r deploy "$dir/"
-  echo 'server: {http: ":9470"}' >"$dir/podbell.yaml"
+  echo 'listeners: []' >"$dir/podbell.yaml"
   cp "$1" "$dir/kustomization.yaml"
   kubectl kustomize "$dir"
 }
@@ -24,18 +24,19 @@ query_holds() {
   while read -r metric; do grep -F "\`$metric" docs/operations.md || return; done < <(grep -oE 'podbell_[a-z_]+' "$1")
 }
 
-for page in chart development how-to recipes; do
-  mkdir "$WORK/$page"
+for page in README.md docs/{chart,development,how-to,recipes}.md; do
+  mkdir -p "$WORK/$page"
   awk -v dir="$WORK/$page" '
     /^```/ {out = out ? "" : dir "/" NR "." substr($0, 4); next}
-    out {print > out}' "docs/$page.md"
+    out {print > out}' "$page"
   for example in "$WORK/$page"/*; do
     name=${example##*/}
     first=$(head -n 1 "$example")
-    where="docs/$page.md:${name%.*}"
+    where="$page:${name%.*}"
     case ${name#*.}:$first in
       sh:*) expect "$where is valid shell, and its paths exist" commands_hold "$example" ;;
       json:*) expect "$where is what deploy/test/recipes.sh expects" grep -qF -- "$first" deploy/test/recipes.sh ;;
+      text:*) [[ $page == README.md ]] || fail "$where is output that nothing checks" ;; # tests/it/manual.rs does
       promql:*) expect "$where is a query of podbell's metrics" query_holds "$example" ;;
       "yaml:# values.yaml") expect "$where is accepted as values" accepted -f "$example" ;;
       "yaml:# kustomization.yaml") expect "$where builds" overlay_builds "$example" ;;

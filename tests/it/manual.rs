@@ -41,6 +41,14 @@ fn blocks(pages: &[&str], language: &str) -> Vec<String> {
     found
 }
 
+/// The podbell.yaml of an example, which may be Helm values.
+fn configuration(example: String) -> String {
+    if !example.starts_with("# values.yaml") {
+        return example;
+    }
+    serde_yaml::from_str::<Value>(&example).unwrap()["config"].to_string()
+}
+
 /// A node with a pod that every example can match.
 fn shop() -> Node<'static> {
     let node = Node::new();
@@ -63,7 +71,7 @@ fn every_configuration_is_valid_and_renders() {
     node.write("a.json", &json!({"items": [pod]}).to_string());
     node.write("b.json", r#"{"items": []}"#);
     let mut shown = String::new();
-    for config in blocks(&PAGES, "yaml").into_iter().chain([read("config/podbell.yaml")]) {
+    for config in blocks(&PAGES, "yaml").into_iter().map(configuration).chain([read("config/podbell.yaml")]) {
         node.write("podbell.yaml", &config);
         let checked = run(podbell().args(["check", "--config", "podbell.yaml"]).current_dir(&node.dir));
         assert!(
@@ -118,6 +126,19 @@ fn every_command_runs() {
     }
 }
 
+/// Runs the commands that a guide gives to an agent, with `uid` for `POD_UID`. Returns what they print.
+fn follow_guide(heading: &str, uid: &str, node: &Node, agent: &Agent) -> String {
+    let page = read("docs/how-to.md");
+    let guide = page.split("\n## ").find(|guide| guide.starts_with(heading)).unwrap();
+    let mut shown = String::new();
+    for (_, line) in guide.lines().filter_map(|line| line.split_once(r#"exec "$agent" -- "#)) {
+        let ended = spawn_line(&line.replace("POD_UID", uid), node, agent).wait();
+        assert_eq!(ended.code, Some(0), "{line}: {}", ended.stderr);
+        shown += &ended.stdout;
+    }
+    shown
+}
+
 #[test]
 fn the_how_to_finds_and_skips_a_stuck_event() {
     let node = Node::new();
@@ -125,37 +146,49 @@ fn the_how_to_finds_and_skips_a_stuck_event() {
     let agent = node.start("listeners: [{name: hello, exec: {onDeleted: ['false']}}]");
     node.delete("web-0");
     agent.wait_log("delivery failed");
-    let commands = blocks(&["docs/how-to.md"], "sh").concat();
-    let mut shown = String::new();
-    for (_, line) in commands.lines().filter_map(|line| line.split_once(r#"exec "$agent" -- "#)) {
-        let ended = spawn_line(&line.replace("POD_UID", &uid), &node, &agent).wait();
-        assert_eq!(ended.code, Some(0), "{line}: {}", ended.stderr);
-        shown += &ended.stdout;
-    }
+    let shown = follow_guide("Fix a stuck event", &uid, &node, &agent);
     assert!(shown.contains("Failing") && shown.contains(&uid), "{shown}");
     agent.wait_log("event abandoned");
     assert_eq!(agent.backlog(), [""; 0]);
 }
 
+/// The listener `hello` with these keys. It writes each deleted pod's name to the file `deleted`.
+fn hello(mut keys: Value) -> String {
+    keys["name"] = json!("hello");
+    keys["exec"] =
+        json!({"onCreated": ["true"], "onDeleted": ["sh", "-c", "echo $PODBELL_POD_NAME >>deleted"]});
+    format!("listeners: [{keys}]")
+}
+
 #[test]
-fn the_how_to_empties_a_view_but_not_a_sticky_one() {
-    let example = blocks(&["docs/how-to.md"], "yaml").into_iter().find(|block| block.contains("when:"));
-    let values: Value = serde_yaml::from_str(&example.unwrap()).unwrap();
-    let nothing = &values["config"]["listeners"][0]["match"];
-    let config = |matching: &Value, sticky: bool| {
-        format!("listeners: [{{name: log, match: {matching}, sticky: {sticky}, log: {{}}}}]")
-    };
+fn the_how_to_takes_back_a_match() {
     let node = Node::new();
-    node.create("web-0");
-    let agent = node.start(&config(&json!({"finished": false}), true));
-    agent.reload(&node, &config(nothing, true));
-    assert_eq!(agent.wait_events(2), ["created resync web-0"; 2]);
-    agent.reload(&node, &config(nothing, false));
-    assert_eq!(agent.wait_events(3)[2..], ["deleted unmatched web-0"]);
-    until("an empty listener", || {
-        let listener = &agent.ask("GET /v1/listeners").1["listeners"][0];
-        listener["pods"] == 0 && listener["backlog"] == 0
-    });
+    let uid = node.create("database");
+    node.create_with("job", json!({"metadata": {"labels": {"role": "ci"}}}));
+    let agent = node.start(&hello(json!({})));
+    agent.reload(&node, &hello(json!({"match": {"labels": "role=ci"}})));
+    let shown = follow_guide("Take back", &uid, &node, &agent);
+    assert!(shown.contains("database") && shown.contains("job"), "{shown}");
+    node.delete("database");
+    node.delete("job");
+    assert_eq!(node.lines("deleted", 1), ["job"]);
+}
+
+#[test]
+fn the_how_to_gets_a_delete_for_each_pod_before_an_uninstall() {
+    let example = blocks(&["docs/how-to.md"], "yaml").into_iter().find(|block| block.contains("when:"));
+    let config: Value = serde_json::from_str(&configuration(example.unwrap())).unwrap();
+    for before in [json!({}), json!({"sticky": true})] {
+        let node = Node::new();
+        node.create("web-0");
+        let agent = node.start(&hello(before));
+        agent.reload(&node, &hello(config["listeners"][0].clone()));
+        assert_eq!(node.lines("deleted", 1), ["web-0"]);
+        until("an empty listener", || {
+            let listener = &agent.ask("GET /v1/listeners").1["listeners"][0];
+            listener["pods"] == 0 && listener["backlog"] == 0
+        });
+    }
 }
 
 #[test]
