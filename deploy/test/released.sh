@@ -28,6 +28,10 @@ for release in tests/fixtures/released/*/; do
   expect "a release in any namespace keeps its state and its selector" \
     prints "$(kept "$release/chart/podbell")" kept deploy/helm/podbell
   for recipe in "$release"/recipes/*; do
-    expect "the recipe ${recipe##*/} of $version is accepted" accepted -f <(deploy/values.sh "$recipe")
+    if [[ $version/${recipe##*/} == 0.1/inventory ]]; then
+      expect "its hook with hasIP is refused, with the remedy" refuses 'track: \[ips\]' accepted -f <(deploy/values.sh "$recipe")
+    else
+      expect "the recipe ${recipe##*/} of $version is accepted" accepted -f <(deploy/values.sh "$recipe")
+    fi
   done
 done
