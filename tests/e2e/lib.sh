@@ -52,3 +52,18 @@ web_pod() {
 
 running() { kubectl -n shop wait --for=condition=Ready --timeout 180s "${@/#/pod/}" >/dev/null; }
 delete() { kubectl -n shop delete pod --timeout 180s "$@" >/dev/null; }
+force() { delete --force "$1" 2>/dev/null; }
+
+# hands_pod DIRECTORY MOUNT: starts the pod `hands`, which sees the processes of $NODE1 and that directory.
+hands_pod() {
+  web_pod hands "$NODE1" '.spec.hostPID = true
+    | .spec.volumes = [{name: "node", hostPath: {path: "'"$1"'", type: "DirectoryOrCreate"}}]
+    | .spec.containers[0] += {command: ["sleep", "3600"], volumeMounts: [{name: "node", mountPath: "'"$2"'"}]}'
+}
+hands() { kubectl -n shop exec hands -- sh -ec "$1"; } # SCRIPT
+
+pid_of() { # NAMESPACE POD: the first process of its first container, as `hands` sees it
+  local id
+  id=$(field "$1" "pod/$2" '.status.containerStatuses[0].containerID')
+  hands "grep -l '${id#*//}' /proc/[0-9]*/cgroup 2>/dev/null | cut -d / -f 3 | sort -n | head -n 1"
+}

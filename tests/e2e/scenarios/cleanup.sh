@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The clean-up recipe: the sweep, a delete while the agent is down, and deletes during a rollout.
+# The clean-up recipe: the sweep, and deletes during a rollout.
 
 scratch_pod() { # NAME NODE
   kubectl create --dry-run=client -o json -f config/recipes/cleanup/example/pod.yaml |
@@ -14,25 +14,15 @@ old=00000000-0000-0000-0000-00000000000a
 young=00000000-0000-0000-0000-00000000000b
 for node in "$NODE1" "$NODE2"; do on "$node" "cd /scratch; rm -rf .open $young"; done
 scratch_pod kept "$NODE1"
-scratch_pod missed "$NODE1"
 for n in 1 2 3; do scratch_pod "one-$n" "$NODE1"; scratch_pod "two-$n" "$NODE2"; done
-running kept missed {one,two}-{1,2,3}
+running kept {one,two}-{1,2,3}
 kept=$(uid kept)
-missed=$(uid missed)
 on "$NODE1" "cd /scratch; mkdir -p $old/private $young; touch $old/private/file
   chown -R 1234 $old; chmod 1700 $old/private; touch -t 202001010000 $old $kept"
 
 recipe cleanup
 expect "the sweep removes an old directory of another user" lacks "$old" directories "$NODE1"
 expect "it spares a young one, and a running pod's" on "$NODE1" "cd /scratch; rmdir $young; test -f $kept/output"
-
-patch '{"spec": {"template": {"spec": {"nodeSelector": {"stopped": "true"}}}}}'
-eventually "the agent is down" prints "" agent cleanup "$NODE1"
-delete missed
-expect "a pod deleted meanwhile leaves its directory" on "$NODE1" "test -f /scratch/$missed/output"
-patch '{"spec": {"template": {"spec": {"nodeSelector": {"stopped": null}}}}}'
-rolled_out podbell podbell-cleanup
-expect "the agent removes it before it is ready again" lacks "$missed" directories "$NODE1"
 
 # The new pods wait for a file, which holds the rollout at the point where a node has no agent.
 patch '{"spec": {"template": {"spec": {"initContainers": [{

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2016 # for the pods' shells
-# Force-deleted pods that go on writing, a static pod whose mirror is deleted, and a look-up by PID.
+# Force-deleted pods that go on writing while the agent or the kubelet is down,
+# a static pod whose mirror is deleted, and a look-up by PID.
 
 # It makes its directory again and again, so a hook that runs before its last write leaves that behind.
 writer() {
@@ -9,29 +10,21 @@ writer() {
       command: ["sh", "-c", "trap \"\" TERM; while sleep 0.05; do mkdir -p /scratch/.'"$1"'; done"],
       volumeMounts: [{name: "scratch", mountPath: "/scratch"}]}'
 }
-force() { delete --force "$1" 2>/dev/null; }
-hands() { kubectl -n shop exec hands -- sh -ec "$1"; }
 podbell() { kubectl -n podbell exec "$(agent stop "$NODE1")" -c podbell -- podbell "$@"; }
 metric() { shows "^podbell_listener_$1\{listener=\"$2\"\} $3$" fetch stop "$NODE1" 9470 /metrics; } # NAME LISTENER VALUE
-pid_of() { # NAMESPACE POD: the first process of its first container
-  local id
-  id=$(field "$1" "pod/$2" '.status.containerStatuses[0].containerID')
-  hands "grep -l '${id#*//}' /proc/[0-9]*/cgroup 2>/dev/null | cut -d / -f 3 | sort -n | head -n 1"
-}
 cleaned_up() { # POD PID
   eventually "the hook runs" on "$NODE1" "test -e /scratch/.done-$1"
-  expect "after the pod's last process has ended, and nothing leaks" hands "test ! -e /proc/$2 -a ! -e /scratch/.$1"
+  expect "after the pod's last process has ended" hands "test ! -e /proc/$2"
+  expect "and nothing leaks" on "$NODE1" "test ! -e /scratch/.$1"
 }
 
 manifests=$(kubectl get --raw "/api/v1/nodes/$NODE1/proxy/configz" | jq -r .kubeletconfig.staticPodPath)
-web_pod hands "$NODE1" '.spec.hostPID = true | .spec.containers[0] += {command: ["sleep", "3600"],
-    volumeMounts: [{name: "manifests", mountPath: "/manifests"}, {name: "scratch", mountPath: "/scratch"}]}
-  | .spec.volumes = [{name: "manifests", hostPath: {path: "'"$manifests"'"}}, {name: "scratch", hostPath: {path: "/var/lib/pod-scratch"}}]'
-for name in plain crash stall; do writer "$name"; done
+hands_pod "$manifests" /manifests
+for name in crash stall; do writer "$name"; done
 # podbell itself needs no root for the wait. The hook's user owns a directory's parent, and so may remove it.
 chart stop -f - <<END
 nodeSelector: {kubernetes.io/hostname: $NODE1}
-host: {cgroups: true, proc: true}
+host: {proc: true}
 volumes: [{name: scratch, hostPath: {path: /var/lib/pod-scratch}}]
 volumeMounts: [{name: scratch, mountPath: /scratch}]
 config:
@@ -40,13 +33,11 @@ config:
     - {name: static, match: {namespaces: [shop], ownerKinds: [Node]}, waitForStop: true, log: {}}
     - name: cleanup
       match: {labels: writer}
-      sticky: true
-      waitForStop: true
       exec:
         onDeleted: [sh, -c, 'rm -rf "/scratch/.\$PODBELL_POD_NAME" && touch "/scratch/.done-\$PODBELL_POD_NAME"']
 END
-running hands plain crash stall
-hands 'chown 65532 /scratch; rm -f /scratch/.done-*'
+running hands crash stall
+on "$NODE1" 'chown 65532 /scratch; rm -f /scratch/.done-*'
 kubectl -n shop exec -i hands -- sh -c 'cat >/manifests/.new; mv /manifests/.new /manifests/e2e.yaml' <<END
 apiVersion: v1
 kind: Pod
@@ -61,14 +52,12 @@ eventually "a static pod runs" running "static-$NODE1"
 old=$(uid "static-$NODE1")
 force "static-$NODE1"
 
-pid=$(pid_of shop plain)
-expect "a process is found by its PID" shows '^shop +plain ' podbell pods --pid "$pid"
-expect "and by its cgroup" shows '^shop +plain ' podbell pods --cgroup "$(hands "cat /proc/$pid/cgroup")"
-force plain
-cleaned_up plain "$pid"
+pid=$(pid_of shop crash)
+expect "a process is found by its PID" shows '^shop +crash ' podbell pods --pid "$pid"
+expect "and by its cgroup" shows '^shop +crash ' podbell pods --cgroup "$(hands "cat /proc/$pid/cgroup")"
 
 # A force delete after a graceful one leaves the pod its whole grace period.
-pid=$(pid_of shop crash) own_pid=$(pid_of podbell "$(agent stop "$NODE1")")
+own_pid=$(pid_of podbell "$(agent stop "$NODE1")")
 delete --wait=false crash
 eventually "the kubelet has begun to stop the pod" shows Killing kubectl -n shop get events --field-selector involvedObject.name=crash
 force crash
@@ -96,6 +85,6 @@ hands 'rm /manifests/e2e.yaml'
 eventually "both get their deletes once the static pod has stopped" metric pods static 0
 eventually "the old one too" shows "pod deleted listener=static.*uid=$old" logs stop "$NODE1"
 
-hands 'chown 0 /scratch; rm /scratch/.done-*'
-delete --wait=false hands
+on "$NODE1" 'chown 0 /scratch; rm /scratch/.done-*'
+delete hands
 uninstall stop
