@@ -12,65 +12,27 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 use tokio::time::{Instant, timeout};
 
-use super::object::{quote, text};
+use super::{
+    error::ReadError,
+    object::{quote, text},
+};
 use crate::{
     k8s::{
         ApiClient, ApiError, ApiRequest, Cluster, Collection, ConnectError,
         framing::{self, LineSplitter, MAX_OBJECT_BYTES},
     },
-    util::{backoff::Backoff, duration},
+    util::duration,
 };
 
 const DEADLINE: Duration = Duration::from_secs(30);
 /// Watches are short, because over HTTP/1.1 only a missed end shows that the connection is dead.
 const WATCH_LENGTH: Duration = Duration::from_secs(60);
-/// Something is held up for as long as a wait is, so it retries sooner than the daemon does.
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// An API server that has just started refuses everyone until it has loaded its roles.
 const WARM_UP: Duration = Duration::from_secs(15);
 /// kubectl's page size.
 const PAGE: u32 = 500;
 /// Above a full page of the largest objects that etcd stores.
 const MAX_RESPONSE_BYTES: usize = 1 << 30;
-
-/// Why a read failed. No text quotes an object.
-#[derive(Clone, Debug, thiserror::Error)]
-pub(crate) enum ReadError {
-    /// Worth another try, no sooner than `wait` from now.
-    #[error("{cause}")]
-    Transient { cause: String, wait: Duration },
-    #[error("the object does not exist")]
-    NoObject,
-    #[error("the API server does not serve this type now")]
-    NoType,
-    #[error("{0}")]
-    Forbidden(String),
-    /// The command asks for something that makes no sense.
-    #[error("{0}")]
-    Usage(String),
-    #[error("{0}")]
-    Fatal(String),
-}
-
-impl ReadError {
-    pub(super) fn transient(cause: impl Into<String>) -> Self {
-        Self::Transient { cause: cause.into(), wait: Duration::ZERO }
-    }
-
-    pub(crate) fn unknown_type(why: &str) -> Self {
-        Self::Usage(format!("{why}; `kubectl api-resources` lists the types"))
-    }
-
-    /// How long to pause before the next try, or the failure itself if trying again is futile.
-    pub(super) fn pause(&self, backoff: &mut Backoff) -> Result<Duration, Self> {
-        let pause = backoff.pause().min(LONGEST_PAUSE.mul_f64(1.0 - fastrand::f64() / 2.0));
-        match self {
-            Self::Transient { wait, .. } => Ok(pause.max(*wait)),
-            Self::NoObject | Self::NoType => Ok(pause),
-            Self::Forbidden(_) | Self::Usage(_) | Self::Fatal(_) => Err(self.clone()),
-        }
-    }
-}
 
 /// One connection to the API server.
 pub(crate) struct Api {
@@ -79,11 +41,14 @@ pub(crate) struct Api {
     last_unreachable: Mutex<Option<Instant>>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone)]
 pub(super) struct ResourceType {
     pub(super) api: ApiResource,
     pub(super) namespaced: bool,
 }
+
+/// A request, unless a name or a selector makes none.
+type Built = Result<ApiRequest, request::Error>;
 
 /// Which objects to read.
 pub(super) struct Query {
@@ -96,6 +61,11 @@ impl Api {
     /// It sends nothing yet. Only the command's own timeout bounds the credential plugin.
     pub(crate) async fn connect(cluster: Cluster) -> Result<Self, ConnectError> {
         Ok(Self { client: cluster.connect().await?, cluster, last_unreachable: Mutex::default() })
+    }
+
+    /// The namespace of a target that names none.
+    pub(crate) fn default_namespace(&self) -> String {
+        Some(self.cluster.default_namespace()).filter(|name| !name.is_empty()).unwrap_or("default".into())
     }
 
     /// A second connection to the same server.
@@ -128,11 +98,11 @@ impl Api {
     pub(super) async fn list(
         &self,
         query: &Query,
-        each: &mut impl FnMut(Value),
+        mut each: impl FnMut(&Value),
     ) -> Result<String, ReadError> {
         let mut next = None;
         loop {
-            let page = self.page(query, PAGE, next, each).await?;
+            let page = self.page(query, PAGE, next, &mut each).await?;
             next = page.continue_;
             if next.is_none() {
                 return Ok(page.resource_version.unwrap_or_default());
@@ -146,7 +116,7 @@ impl Api {
         query: &Query,
         limit: u32,
         from: Option<String>,
-        each: &mut impl FnMut(Value),
+        mut each: impl FnMut(&Value),
     ) -> Result<ListMeta, ReadError> {
         #[derive(Deserialize)]
         struct Page<'a> {
@@ -158,7 +128,7 @@ impl Api {
         let body = self.fetch(query.collection.list(Some(limit), from), &query.permission("list")).await?;
         let Page { mut metadata, items } = decode(&body)?;
         for item in items.unwrap_or_default() {
-            each(decode(item.get().as_bytes())?);
+            each(&decode(item.get().as_bytes())?);
         }
         metadata.continue_.take_if(|token| token.is_empty());
         Ok(metadata)
@@ -170,7 +140,7 @@ impl Api {
         &self,
         query: &Query,
         mut version: String,
-        each: &mut impl FnMut(&str, &Value) -> bool,
+        mut each: impl FnMut(&str, &Value) -> bool,
     ) -> Result<Option<String>, ReadError> {
         let request = query.collection.watch(&version, WATCH_LENGTH.as_secs() as u32);
         let permission = query.permission("watch");
@@ -198,11 +168,7 @@ impl Api {
     }
 
     /// A whole response. `permission` is what the request needs, in words.
-    async fn fetch(
-        &self,
-        request: Result<ApiRequest, request::Error>,
-        permission: &str,
-    ) -> Result<Vec<u8>, ReadError> {
+    async fn fetch(&self, request: Built, permission: &str) -> Result<Vec<u8>, ReadError> {
         let whole = async {
             let body = self.open(request, permission).await?;
             framing::read_all(body, MAX_RESPONSE_BYTES)
@@ -212,11 +178,7 @@ impl Api {
         timeout(DEADLINE, whole).await.unwrap_or_else(|_| Err(self.silent()))
     }
 
-    async fn open(
-        &self,
-        request: Result<ApiRequest, request::Error>,
-        permission: &str,
-    ) -> Result<Body, ReadError> {
+    async fn open(&self, request: Built, permission: &str) -> Result<Body, ReadError> {
         let request =
             request.map_err(|error| ReadError::Usage(format!("cannot ask to {permission}: {error}")))?;
         let response = self.client.send(request).await.map_err(|error| self.classify(error, permission))?;

@@ -1,11 +1,8 @@
 //! Waiting for objects to be gone: one list and watch for each target, all at once.
 
-use std::{collections::BTreeMap, slice, sync::OnceLock, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use futures_util::{
-    TryFutureExt,
-    future::{BoxFuture, try_join_all},
-};
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -15,10 +12,11 @@ use tokio::{
 };
 
 use super::{
-    api::{Api, Query, ReadError, ResourceType},
+    api::{Api, Query, ResourceType},
     discovery::{Discovery, Lookup},
+    error::ReadError,
     object::{held_by, text, time},
-    target::{Selection, Target, label},
+    target::{Target, label},
 };
 use crate::util::{backoff::Backoff, duration};
 
@@ -26,36 +24,30 @@ use crate::util::{backoff::Backoff, duration};
 const WATCHES_PER_CONNECTION: usize = 90;
 /// Keeps a server that ends every watch at once from being asked in a tight loop.
 const WATCH_SPACING: Duration = Duration::from_secs(1);
-/// Longer than any request may take, so an attempt that lasted this long had a working watch.
-const RECOVERED_AFTER: Duration = Duration::from_secs(60);
 
+#[derive(Default)]
 pub(crate) struct DeletionTracker {
-    tracked: Vec<TrackedTarget>,
+    /// A category's types take its place here.
+    tracked: Mutex<Vec<Shared>>,
     discovery: Discovery,
     attempted: Notify,
 }
 
-struct TrackedTarget {
-    target: Target,
-    state: Mutex<TargetState>,
-    /// If it turns out to name a category, these take its place.
-    members: OnceLock<Vec<TrackedTarget>>,
-}
+type Shared = Arc<Mutex<Tracked>>;
 
-#[derive(Default)]
-struct TargetState {
+struct Tracked {
+    target: Target,
     /// The last that discovery gave.
     resource: Option<ResourceType>,
     /// By UID; `None` until a list has succeeded.
-    objects: Option<BTreeMap<String, RemainingObject>>,
+    objects: Option<BTreeMap<String, Remaining>>,
     /// Why `objects` may be out of date.
     error: Option<String>,
     /// Why the target was gone from the start, if it was.
     absence: Option<String>,
 }
 
-/// An object that is still there.
-struct RemainingObject {
+struct Remaining {
     label: String,
     /// When its grace period ends; `None` until someone deletes it.
     due: Option<Timestamp>,
@@ -64,38 +56,39 @@ struct RemainingObject {
 
 impl DeletionTracker {
     pub(crate) fn new(targets: Vec<Target>) -> Self {
-        let tracked = targets.into_iter().map(TrackedTarget::new).collect();
-        Self { tracked, discovery: Discovery::default(), attempted: Notify::new() }
+        Self { tracked: Mutex::new(targets.into_iter().map(Tracked::new).collect()), ..Self::default() }
     }
 
     /// Ends when every target is gone, or at the first permanent error.
-    pub(crate) async fn run(&self, api: &Api) -> Result<(), ReadError> {
-        self.follow_all(api, &self.tracked, Instant::now()).await
+    pub(crate) async fn run(&self, api: Api) -> Result<(), ReadError> {
+        let (mut api, mut watches, since) = (Arc::new(api), 0, Instant::now());
+        let (mut new, mut following) = (self.tracked.lock().clone(), FuturesUnordered::new());
+        loop {
+            for entry in new {
+                watches += 1;
+                if watches % WATCHES_PER_CONNECTION == 0 {
+                    api = Arc::new(api.another().await?);
+                }
+                following.push(self.follow(api.clone(), entry, since));
+            }
+            let Some(members) = following.next().await else { return Ok(()) };
+            new = members?;
+            self.attempted.notify_one();
+        }
     }
 
     /// Waits until there is something to say about every target.
     pub(crate) async fn all_attempted(&self) {
-        let is_known = |state: &TargetState| state.objects.is_some() || state.error.is_some();
-        while !self.leaves().all(|entry| is_known(&entry.state.lock())) {
+        let is_known = |entry: &Tracked| entry.objects.is_some() || entry.error.is_some();
+        while !self.tracked.lock().iter().all(|entry| is_known(&entry.lock())) {
             self.attempted.notified().await;
         }
     }
 
     /// A line for everything that is not known to be gone, with the reason.
-    pub(crate) fn outstanding(&self, now: Timestamp) -> Vec<String> {
-        let mut lines = Vec::new();
-        for TrackedTarget { target, state, .. } in self.leaves() {
-            let state = state.lock();
-            let Some(objects) = &state.objects else {
-                let namespaced = state.resource.as_ref().is_none_or(|resource| resource.namespaced);
-                let why = state.error.as_deref().unwrap_or("not read yet");
-                lines.push(format!("{}: {why}", target.describe(namespaced)));
-                continue;
-            };
-            let caveat =
-                state.error.as_ref().map(|why| format!(" (as last seen; {why})")).unwrap_or_default();
-            lines.extend(objects.values().map(|one| format!("{}: {}{caveat}", one.label, one.reason(now))));
-        }
+    pub(crate) fn outstanding(&self) -> Vec<String> {
+        let mut lines =
+            Vec::from_iter(self.tracked.lock().iter().flat_map(|entry| entry.lock().outstanding()));
         lines.sort();
         lines.dedup();
         lines
@@ -103,96 +96,80 @@ impl DeletionTracker {
 
     /// A line for each target that was never seen, which is also what a wrong name looks like.
     pub(crate) fn absences(&self) -> Vec<String> {
-        let absence = |entry: &TrackedTarget| match entry.members.get() {
-            Some(members) => (members.iter().all(|member| member.state.lock().absence.is_some()))
-                .then(|| format!("found no {}", entry.target.describe(true))),
-            None => entry.state.lock().absence.clone(),
-        };
-        self.tracked.iter().filter_map(absence).collect()
-    }
-
-    /// The targets, with each category replaced by its types.
-    fn leaves(&self) -> impl Iterator<Item = &TrackedTarget> {
-        self.tracked
-            .iter()
-            .flat_map(|entry| entry.members.get().map_or(slice::from_ref(entry), Vec::as_slice))
-    }
-
-    fn follow_all<'a>(
-        &'a self,
-        api: &'a Api,
-        entries: &'a [TrackedTarget],
-        since: Instant,
-    ) -> BoxFuture<'a, Result<(), ReadError>> {
-        let batches = entries.chunks(WATCHES_PER_CONNECTION).enumerate().map(|(index, batch)| async move {
-            let own = if index == 0 { None } else { Some(api.another().await?) };
-            let api = own.as_ref().unwrap_or(api);
-            try_join_all(batch.iter().map(|entry| self.follow(api, entry, since))).await
-        });
-        Box::pin(try_join_all(batches).map_ok(drop))
-    }
-
-    async fn follow(&self, api: &Api, entry: &TrackedTarget, mut since: Instant) -> Result<(), ReadError> {
-        let mut backoff = Backoff::default();
-        let mut rediscover = true;
-        while !entry.is_gone() {
-            let began = Instant::now();
-            let attempt = async {
-                if rediscover {
-                    entry.locate(self.discovery.find(api, &entry.target, since).await?)?;
-                    rediscover = false;
-                }
-                self.list_and_watch(api, entry).await
-            };
-            let outcome = attempt.await;
-            if let Some(members) = entry.members.get() {
-                // The command's own connection may be full of other targets' watches.
-                let own = if self.tracked.len() > 1 { Some(api.another().await?) } else { None };
-                return self.follow_all(own.as_ref().unwrap_or(api), members, since).await;
+        // One type's objects are enough for a category.
+        let mut is_absent = BTreeMap::new();
+        for entry in self.tracked.lock().iter() {
+            let Tracked { target, absence, .. } = &*entry.lock();
+            if let Some(words) = target.category.as_ref().or(absence.as_ref()) {
+                *is_absent.entry(format!("found no {words}")).or_insert(true) &= absence.is_some();
             }
+        }
+        is_absent.into_iter().filter_map(|(line, is_absent)| is_absent.then_some(line)).collect()
+    }
+
+    /// Ends when the target is gone, or with its types if it turns out to be a category.
+    async fn follow(
+        &self,
+        api: Arc<Api>,
+        entry: Shared,
+        mut since: Instant,
+    ) -> Result<Vec<Shared>, ReadError> {
+        let (target, mut backoff, mut rediscover) = (entry.lock().target.clone(), Backoff::default(), true);
+        while !entry.lock().is_gone() {
+            let resource = entry.lock().resource.clone().filter(|_| !rediscover);
+            let lookup = match resource {
+                Some(resource) => Ok(Lookup::Found(resource)),
+                None => self.discovery.find(&api, &target, since).await,
+            };
+            rediscover = lookup.is_err();
+            let outcome = match lookup {
+                Ok(Lookup::Found(resource)) => self.list_and_watch(&api, &entry, &target, resource).await,
+                Ok(Lookup::Missing(why)) => entry.lock().lose_type(why),
+                Ok(Lookup::Category(members)) => {
+                    let members: Vec<_> = members.into_iter().map(Tracked::new).collect();
+                    let mut tracked = self.tracked.lock();
+                    tracked.retain(|other| !Arc::ptr_eq(other, &entry));
+                    tracked.extend(members.clone());
+                    return Ok(members);
+                }
+                Err(failure) => Err(failure),
+            };
             since = Instant::now();
             if let Err(failure) = outcome {
-                if began.elapsed() > RECOVERED_AFTER {
-                    backoff = Backoff::default();
-                }
                 let pause = failure.pause(&mut backoff)?;
                 // The type may be uninstalled, or only have moved to another version.
                 rediscover |= matches!(failure, ReadError::NoType);
-                entry.state.lock().error = Some(failure.to_string());
+                entry.lock().error = Some(failure.to_string());
                 self.attempted.notify_one();
                 sleep(pause).await;
             }
         }
-        self.attempted.notify_one();
-        Ok(())
+        Ok(Vec::new())
     }
 
     /// Ends well when the target is gone, or when a new list is needed.
-    async fn list_and_watch(&self, api: &Api, entry: &TrackedTarget) -> Result<(), ReadError> {
-        let TrackedTarget { target, state, .. } = entry;
-        let resource = state.lock().resource.clone();
-        let Some(resource) = resource.filter(|_| !entry.is_gone()) else { return Ok(()) };
+    async fn list_and_watch(
+        &self,
+        api: &Api,
+        entry: &Shared,
+        target: &Target,
+        resource: ResourceType,
+    ) -> Result<(), ReadError> {
         let mut query = Query::new(&resource, target.namespace.as_deref());
         query.collection.only_metadata = true;
         target.selection.narrow(&mut query.collection);
+        let words = target.describe(resource.namespaced);
+        entry.lock().resource = Some(resource);
         let mut listed = BTreeMap::new();
-        let mut keep = |object: Value| listed.extend(entry.remaining(&resource, &object));
-        let mut resume = Some(api.list(&query, &mut keep).await?);
-        entry.replace(listed, &format!("found no {}", target.describe(resource.namespaced)));
+        let mut resume =
+            Some(api.list(&query, |object| listed.extend(entry.lock().remaining(object))).await?);
+        entry.lock().replace(listed, words);
         self.attempted.notify_one();
 
-        let mut apply = |event: &str, object: &Value| {
-            let remaining = entry.remaining(&resource, object).filter(|_| event != "DELETED");
-            let mut state = state.lock();
-            let objects = state.objects.get_or_insert_default();
-            objects.remove(text(&object["metadata"]["uid"]));
-            objects.extend(remaining);
-            !objects.is_empty()
-        };
-        while let Some(version) = resume.filter(|_| !entry.is_gone()) {
+        while let Some(version) = resume.filter(|_| !entry.lock().is_gone()) {
             let next = Instant::now() + WATCH_SPACING;
-            resume = api.watch(&query, version, &mut apply).await?;
-            if !entry.is_gone() {
+            resume = api.watch(&query, version, |event, object| entry.lock().apply(event, object)).await?;
+            if !entry.lock().is_gone() {
                 sleep_until(next).await;
             }
         }
@@ -200,62 +177,68 @@ impl DeletionTracker {
     }
 }
 
-impl TrackedTarget {
-    fn new(target: Target) -> Self {
-        Self { target, state: Mutex::default(), members: OnceLock::new() }
+impl Tracked {
+    fn new(target: Target) -> Shared {
+        Arc::new(Mutex::new(Self { target, resource: None, objects: None, error: None, absence: None }))
     }
 
     fn is_gone(&self) -> bool {
-        self.state.lock().objects.as_ref().is_some_and(BTreeMap::is_empty)
+        self.objects.as_ref().is_some_and(BTreeMap::is_empty)
     }
 
-    fn locate(&self, lookup: Lookup) -> Result<(), ReadError> {
-        let was_served = self.state.lock().resource.is_some();
-        match lookup {
-            Lookup::Found(resource) => self.state.lock().resource = Some(resource),
-            Lookup::Category(members) => _ = self.members.set(members.into_iter().map(Self::new).collect()),
-            // A definition takes its objects with it.
-            Lookup::Missing(why) if was_served || self.target.kind.may_be_uninstalled() => {
-                self.replace(BTreeMap::new(), &format!("found no {}: {why}", self.target.describe(false)));
-            }
-            Lookup::Missing(why) => return Err(ReadError::unknown_type(&why)),
+    fn outstanding(&self) -> Vec<String> {
+        let Some(objects) = &self.objects else {
+            let words =
+                self.target.describe(self.resource.as_ref().is_none_or(|resource| resource.namespaced));
+            return vec![format!("{words}: {}", self.error.as_deref().unwrap_or("not read yet"))];
+        };
+        let caveat = self.error.as_ref().map(|why| format!(" (as last seen; {why})")).unwrap_or_default();
+        objects.values().map(|one| format!("{}: {}{caveat}", one.label, one.reason())).collect()
+    }
+
+    /// A definition takes its objects with it.
+    fn lose_type(&mut self, why: String) -> Result<(), ReadError> {
+        if self.resource.is_none() && !self.target.kind.may_be_uninstalled() {
+            return Err(ReadError::UnknownType(why));
         }
+        self.replace(BTreeMap::new(), format!("{}: {why}", self.target.describe(false)));
         Ok(())
     }
 
     /// Takes in a whole list.
-    fn replace(&self, listed: BTreeMap<String, RemainingObject>, absence: &str) {
-        let mut state = self.state.lock();
-        if state.objects.is_none() && listed.is_empty() {
-            state.absence = Some(absence.to_owned());
+    fn replace(&mut self, listed: BTreeMap<String, Remaining>, absence: String) {
+        if self.objects.is_none() && listed.is_empty() {
+            self.absence = Some(absence);
         }
-        state.objects = Some(listed);
-        state.error = None;
+        (self.objects, self.error) = (Some(listed), None);
+    }
+
+    /// Takes in a watch's event, and says whether any object is left.
+    fn apply(&mut self, event: &str, object: &Value) -> bool {
+        let remaining = self.remaining(object).filter(|_| event != "DELETED");
+        let objects = self.objects.get_or_insert_default();
+        objects.remove(text(&object["metadata"]["uid"]));
+        objects.extend(remaining);
+        !objects.is_empty()
     }
 
     /// The object and its UID, if it is one to wait for. A named object's successor is not.
-    fn remaining(&self, resource: &ResourceType, object: &Value) -> Option<(String, RemainingObject)> {
-        let metadata = &object["metadata"];
-        let uid = text(&metadata["uid"]);
-        let is_new = self.state.lock().objects.as_ref().is_some_and(|objects| !objects.contains_key(uid));
-        if (is_new && matches!(self.target.selection, Selection::Named(_)))
-            || !self.target.selection.admits(object)
-        {
+    fn remaining(&self, object: &Value) -> Option<(String, Remaining)> {
+        let [uid, namespace, name] = ["uid", "namespace", "name"].map(|key| text(&object["metadata"][key]));
+        let is_new = self.objects.as_ref().is_some_and(|objects| !objects.contains_key(uid));
+        if (is_new && self.target.name().is_some()) || !self.target.selection.admits(object) {
             return None;
         }
-        let remaining = RemainingObject {
-            label: label(&resource.api.kind, text(&metadata["namespace"]), text(&metadata["name"])),
-            due: time(&metadata["deletionTimestamp"]),
-            held_by: held_by(object),
-        };
-        Some((uid.to_owned(), remaining))
+        let label = label(&self.resource.as_ref()?.api.kind, namespace, name);
+        let due = time(&object["metadata"]["deletionTimestamp"]);
+        Some((uid.to_owned(), Remaining { label, due, held_by: held_by(object) }))
     }
 }
 
-impl RemainingObject {
-    fn reason(&self, now: Timestamp) -> String {
+impl Remaining {
+    fn reason(&self) -> String {
         let Some(due) = self.due else { return "nothing has deleted it yet".into() };
-        let seconds = due.duration_since(now).as_secs();
+        let seconds = due.duration_since(Timestamp::now()).as_secs();
         let span = duration::show(Duration::from_secs(seconds.unsigned_abs()));
         match seconds {
             1.. => format!("terminating, {span} of its grace period left{}", self.held_by),

@@ -1,21 +1,21 @@
 //! From the name of a type to its place in the API.
 //!
-//! Aggregated discovery describes every group in one answer, from the API server's own memory.
-//! So a group whose server is down delays nothing: it is only marked stale.
+//! Aggregated discovery describes every group in one answer, from the API server's own memory. So a group
+//! whose server is down delays nothing: it is only marked stale. kube's `Discovery` drops that mark, and
+//! the short names and categories.
 
 use std::collections::BTreeSet;
 
 use kube::core::{
-    ApiResource, GroupVersionKind,
-    discovery::v2::{
-        ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscovery, APIResourceDiscovery, APIVersionDiscovery,
-    },
+    ApiResource, GroupVersion,
+    discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscovery, APIResourceDiscovery},
 };
 use serde::Deserialize;
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
-    api::{Api, ReadError, ResourceType, decode},
+    api::{Api, ResourceType, decode},
+    error::ReadError,
     target::{Target, TypeName},
 };
 use crate::util::text;
@@ -33,156 +33,134 @@ pub(super) enum Lookup {
 
 /// Lets targets that are looked up together share the server's answers.
 #[derive(Default)]
-pub(super) struct Discovery(Mutex<[Option<CachedGroups>; 2]>);
+pub(super) struct Discovery(Mutex<[Option<Answer>; 2]>);
 
-struct CachedGroups {
-    received: Instant,
-    groups: Result<Vec<APIGroupDiscovery>, ReadError>,
-}
+/// With the time when it came.
+type Answer = (Result<Served, ReadError>, Instant);
+type ServedType = (ResourceType, APIResourceDiscovery);
 
-/// kube's own list type has no `kind`, which is all that tells it from an older server's answer.
-#[derive(Deserialize)]
-struct GroupList {
-    kind: String,
-    items: Option<Vec<APIGroupDiscovery>>,
+#[derive(Default)]
+struct Served {
+    /// In the server's order of preference.
+    types: Vec<ServedType>,
+    stale: Vec<GroupVersion>,
 }
 
 impl Discovery {
     /// Looks the target's type up in answers received after `since`.
     pub(super) async fn find(&self, api: &Api, target: &Target, since: Instant) -> Result<Lookup, ReadError> {
-        let name = &target.kind;
+        let (name, mut types, mut stale) = (&target.kind, Vec::new(), None);
         let mut answers = self.0.lock().await;
-        let mut seen = Vec::new();
         for (root, slot) in ROOTS.into_iter().zip(answers.iter_mut()) {
-            let answer = match slot.take().filter(|answer| answer.received > since) {
+            let answer = match slot.take().filter(|(_, received)| *received > since) {
                 Some(answer) => answer,
-                None => CachedGroups { groups: fetch(api, root).await, received: Instant::now() },
+                None => (fetch(api, root).await, Instant::now()),
             };
-            seen.extend(slot.insert(answer).groups.as_ref().map_err(ReadError::clone)?);
-            if let Some(resource) = search(&seen, name) {
+            let served = slot.insert(answer).0.as_ref().map_err(ReadError::clone)?;
+            types.extend(
+                served.types.iter().filter(|(one, _)| allows(name, &one.api.group, &one.api.version)),
+            );
+            stale = stale.or(served.stale.iter().find(|one| allows(name, &one.group, &one.version)));
+            let ranked = types.iter().filter_map(|one| Some((rank(name, one)?, &one.0)));
+            if let Some((_, resource)) = ranked.min_by_key(|(rank, _)| *rank) {
                 return match target.name().filter(|_| resource.namespaced && target.namespace.is_none()) {
                     Some(object) => Err(ReadError::Usage(format!(
                         "{name}/{object} cannot be found by name in all namespaces; use -n in place of -A"
                     ))),
-                    None => Ok(Lookup::Found(resource)),
+                    None => Ok(Lookup::Found(resource.clone())),
                 };
             }
         }
-        let members =
-            Vec::from_iter(category(&seen, name).into_iter().map(|kind| Target { kind, ..target.clone() }));
-        if !members.is_empty() {
-            return match target.name() {
-                Some(_) => Err(ReadError::Usage(format!(
-                    "{name} is a category; give -l or --all in place of a name"
-                ))),
-                None => Ok(Lookup::Category(members)),
-            };
+        if let Some(members) = category(target, &types) {
+            let usage =
+                || ReadError::Usage(format!("{name} is a category; give -l or --all in place of a name"));
+            return target.name().is_none().then_some(Lookup::Category(members)).ok_or_else(usage);
         }
-        let missing = explain(&seen, name)?;
+        let mut missing = format!("the cluster has no type {name}");
+        if let Some(GroupVersion { group, .. }) = stale {
+            // If its own group is down, nothing is known yet.
+            if !matches!(name, TypeName::Typed(typed) if !typed.contains('.')) {
+                return Err(ReadError::transient(format!("the API group {group} is unavailable")));
+            }
+            missing += &format!(", unless in the unavailable API group {group}");
+        }
+        if let Some(nearest) = text::nearest(name.short(), types.iter().map(|(one, _)| &*one.api.plural)) {
+            missing += &format!(" (the nearest is {nearest})");
+        }
         if api.is_warming_up() { Err(ReadError::transient(missing)) } else { Ok(Lookup::Missing(missing)) }
     }
 }
 
-async fn fetch(api: &Api, root: &str) -> Result<Vec<APIGroupDiscovery>, ReadError> {
-    let unsupported = || {
+async fn fetch(api: &Api, root: &str) -> Result<Served, ReadError> {
+    /// kube's own list type has no `kind`, which is all that tells it from an older server's answer.
+    #[derive(Deserialize)]
+    struct Groups {
+        kind: String,
+        items: Option<Vec<APIGroupDiscovery>>,
+    }
+    let groups = match api.get_path(root, ACCEPT_AGGREGATED_DISCOVERY_V2).await {
+        Err(ReadError::NoType) => None,
+        body => decode::<Groups>(&body?).ok().filter(|groups| groups.kind == "APIGroupDiscoveryList"),
+    };
+    let Some(Groups { items, .. }) = groups else {
         let remedy = "check the server's address, and that it runs Kubernetes 1.27 or later";
-        ReadError::Fatal(format!("the server offers no aggregated discovery at {root}; {remedy}"))
+        return Err(ReadError::Fatal(format!(
+            "the server offers no aggregated discovery at {root}; {remedy}"
+        )));
     };
-    let body = match api.get_path(root, ACCEPT_AGGREGATED_DISCOVERY_V2).await {
-        Err(ReadError::NoType) => return Err(unsupported()),
-        other => other?,
-    };
-    let groups = decode::<GroupList>(&body).ok().filter(|groups| groups.kind == "APIGroupDiscoveryList");
-    Ok(groups.ok_or_else(unsupported)?.items.unwrap_or_default())
-}
-
-fn search(groups: &[&APIGroupDiscovery], name: &TypeName) -> Option<ResourceType> {
-    let word = name.short().split('.').next().unwrap_or_default();
-    let is = |known: &str| known.eq_ignore_ascii_case(word);
-    let is_abbreviated =
-        |group: &str| !name.short().to_lowercase().ends_with(group) && name.short().contains('.');
-    // The lowest rank wins, and among equals the first in the server's order.
-    let rank = |version: &APIVersionDiscovery, entry: &APIResourceDiscovery, kind: &str| match name {
-        TypeName::Declared { version: wanted, .. } => {
-            is(kind).then_some(or_empty(&version.version) != wanted)
+    let mut served = Served::default();
+    for group in items.unwrap_or_default() {
+        let name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+        for version in group.versions {
+            let both = GroupVersion::gv(&name, &version.version.unwrap_or_default());
+            served.types.extend(version.resources.into_iter().filter_map(|entry| {
+                let kind = both.clone().with_kind(entry.response_kind.as_ref()?.kind.as_ref()?);
+                let api = ApiResource::from_gvk_with_plural(&kind, entry.resource.as_ref()?);
+                Some((ResourceType { api, namespaced: entry.scope.as_deref() == Some("Namespaced") }, entry))
+            }));
+            served.stale.extend((version.freshness.as_deref() == Some("Stale")).then_some(both));
         }
-        TypeName::Typed(_)
-            if is(kind) || is(or_empty(&entry.resource)) || is(or_empty(&entry.singular_resource)) =>
-        {
-            Some(false)
-        }
-        TypeName::Typed(_) => entry.short_names.iter().any(|short| is(short)).then_some(true),
-    };
-    let candidates = versions(groups, name).flat_map(|(group, version)| {
-        version.resources.iter().filter_map(move |entry| {
-            let kind = entry.response_kind.as_ref()?.kind.as_ref()?;
-            let rank = (is_abbreviated(group), rank(version, entry, kind)?);
-            let gvk = GroupVersionKind::gvk(group, or_empty(&version.version), kind);
-            let api = ApiResource::from_gvk_with_plural(&gvk, or_empty(&entry.resource));
-            Some((rank, ResourceType { api, namespaced: or_empty(&entry.scope) == "Namespaced" }))
-        })
-    });
-    candidates.min_by_key(|(rank, _)| *rank).map(|(_, resource)| resource)
-}
-
-/// The types in the category `name`, each at its preferred version.
-fn category(groups: &[&APIGroupDiscovery], name: &TypeName) -> Vec<TypeName> {
-    let TypeName::Typed(wanted) = name else { return Vec::new() };
-    let (mut members, mut seen) = (Vec::new(), BTreeSet::new());
-    for (group, version) in versions(groups, name) {
-        let listable = version.resources.iter().filter(|entry| entry.verbs.iter().any(|verb| verb == "list"));
-        let kinds = listable
-            .filter(|entry| entry.categories.contains(wanted))
-            .filter_map(|entry| entry.response_kind.as_ref()?.kind.as_ref());
-        members.extend(kinds.filter(|kind| seen.insert((group, *kind))).map(|kind| TypeName::Declared {
-            group: group.to_owned(),
-            version: or_empty(&version.version).to_owned(),
-            kind: kind.clone(),
-        }));
     }
-    members
+    Ok(served)
 }
 
-/// The groups and versions that `name` allows. A declared version is only a preference, since all
-/// versions of a kind show the same objects.
-fn versions<'a>(
-    groups: &[&'a APIGroupDiscovery],
-    name: &TypeName,
-) -> impl Iterator<Item = (&'a str, &'a APIVersionDiscovery)> {
-    let all = groups.iter().flat_map(|group| {
-        let name = group.metadata.as_ref().map_or("", |metadata| or_empty(&metadata.name));
-        group.versions.iter().map(move |version| (name, version))
-    });
-    all.filter(move |(group, version)| match name {
+/// A declared version is only a preference, since all versions of a kind show the same objects.
+fn allows(name: &TypeName, group: &str, version: &str) -> bool {
+    match name {
         TypeName::Declared { group: wanted, .. } => wanted == group,
-        TypeName::Typed(typed) => typed.split_once('.').is_none_or(|(_, suffix)| {
-            let versioned = format!("{}.{group}", or_empty(&version.version));
-            let suffix = suffix.to_lowercase();
+        TypeName::Typed(typed) => typed.to_lowercase().split_once('.').is_none_or(|(_, suffix)| {
+            let versioned = format!("{version}.{group}");
             // As in kubectl, the start of a group will do: `certificates.cert-manager`.
-            let abbreviates = !suffix.is_empty() && group.starts_with(&suffix);
-            abbreviates || [*group, &versioned, versioned.trim_end_matches('.')].contains(&suffix.as_str())
+            let abbreviates = !suffix.is_empty() && group.starts_with(suffix);
+            abbreviates || [group, &versioned, versioned.trim_end_matches('.')].contains(&suffix)
         }),
-    })
-}
-
-/// Says why `name` was not found. If its own group is down, nothing is known yet.
-fn explain(groups: &[&APIGroupDiscovery], name: &TypeName) -> Result<String, ReadError> {
-    let mut missing = format!("the cluster has no type {name}");
-    if let Some((group, _)) =
-        versions(groups, name).find(|(_, version)| or_empty(&version.freshness) == "Stale")
-    {
-        if !matches!(name, TypeName::Typed(typed) if !typed.contains('.')) {
-            return Err(ReadError::transient(format!("the API group {group} is unavailable")));
-        }
-        missing = format!("{missing}, unless in the unavailable API group {group}");
     }
-    let known = versions(groups, name).flat_map(|(_, version)| &version.resources);
-    Ok(match text::nearest(name.short(), known.map(|entry| or_empty(&entry.resource))) {
-        Some(nearest) => format!("{missing} (the nearest is {nearest})"),
-        None => missing,
-    })
 }
 
-fn or_empty(text: &Option<String>) -> &str {
-    text.as_deref().unwrap_or_default()
+/// How loosely `name` names the type, if at all. The lowest wins, and among equals the server's first.
+fn rank(name: &TypeName, (ResourceType { api, .. }, entry): &ServedType) -> Option<(bool, bool)> {
+    let word = name.short().split('.').next()?;
+    let is = |known: &String| known.eq_ignore_ascii_case(word);
+    let is_second_choice = match name {
+        TypeName::Declared { version, .. } => is(&api.kind).then_some(api.version != *version)?,
+        _ if is(&api.kind) || is(&api.plural) || entry.singular_resource.iter().any(is) => false,
+        _ => entry.short_names.iter().any(is).then_some(true)?,
+    };
+    let is_abbreviated = name.short().contains('.') && !name.short().to_lowercase().ends_with(&api.group);
+    Some((is_abbreviated, is_second_choice))
+}
+
+/// If `target` names a category, the same for each of its types, at the preferred version.
+fn category(target: &Target, types: &[&ServedType]) -> Option<Vec<Target>> {
+    let TypeName::Typed(wanted) = &target.kind else { return None };
+    let (mut members, mut seen) = (Vec::new(), BTreeSet::new());
+    for (ResourceType { api, .. }, entry) in types {
+        let is_member = entry.categories.contains(wanted) && entry.verbs.iter().any(|verb| verb == "list");
+        if is_member && seen.insert((&api.group, &api.kind)) {
+            let ApiResource { group, version, kind, .. } = api.clone();
+            let kind = TypeName::Declared { group, version, kind };
+            members.push(Target { kind, category: Some(target.describe(true)), ..target.clone() });
+        }
+    }
+    Some(members).filter(|members| !members.is_empty())
 }

@@ -3,7 +3,10 @@
 use k8s_openapi::api::core::v1::Node;
 use kube::core::ApiResource;
 
-use super::api::{Api, Query, ReadError, ResourceType};
+use super::{
+    api::{Api, Query, ResourceType},
+    error::ReadError,
+};
 use crate::util::backoff::Backoff;
 
 /// What Kubernetes, Cluster Autoscaler, Karpenter (new and old) and GKE put on a node that is to go.

@@ -1,7 +1,7 @@
 //! The goals that `wait` polls for.
 
 use super::{
-    object::{ConditionState, quote},
+    object::{Condition, quote},
     rules::Status,
     snapshot::{ObjectStatus, Snapshot},
 };
@@ -39,7 +39,7 @@ impl Goal {
     }
 
     pub(crate) fn describe(&self, row: &ObjectStatus) -> String {
-        let line = format!("{}: {}, {}", row.label(), row.verdict.status.name(), row.verdict.message);
+        let line = format!("{}: {:?}, {}", row.label(), row.verdict.status, row.verdict.message);
         let Some((name, _)) = self.condition().filter(|_| row.exists) else { return line };
         // In any other status, the message says why it is not ready.
         if *self == Self::Ready && (row.verdict.status != Status::Current || self.is_reached(row)) {
@@ -82,8 +82,8 @@ impl Goal {
 }
 
 /// As in kubectl, the first condition of that name decides.
-fn find<'a>(row: &'a ObjectStatus, name: &str) -> Option<&'a ConditionState> {
-    row.conditions.iter().find(|condition| same(&condition.name, name))
+fn find<'a>(row: &'a ObjectStatus, name: &str) -> Option<&'a Condition> {
+    row.conditions.iter().find(|condition| same(&condition.name, name) && !condition.status.is_empty())
 }
 
 fn same(a: &str, b: &str) -> bool {

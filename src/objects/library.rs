@@ -3,7 +3,6 @@
 use std::{path::PathBuf, time::Duration};
 
 use futures_util::{Stream, TryFutureExt, stream};
-use tokio::time::sleep;
 
 use super::{
     api::Api,
@@ -26,17 +25,10 @@ use crate::{
 #[must_use = "it does nothing until `poll` or `deleted`"]
 pub struct Objects {
     targets: Vec<(String, Selection)>,
-    scope: Scope,
+    namespace: Option<String>,
+    all_namespaces: bool,
     cluster: ClusterOptions,
     readers: Readers,
-}
-
-#[derive(Default)]
-enum Scope {
-    #[default]
-    Context,
-    Namespace(String),
-    All,
 }
 
 /// What a poll found.
@@ -79,12 +71,12 @@ impl Objects {
 
     /// Looks for all of them in this namespace.
     pub fn namespace(self, name: &str) -> Self {
-        Self { scope: Scope::Namespace(name.to_owned()), ..self }
+        Self { namespace: Some(name.to_owned()), all_namespaces: false, ..self }
     }
 
     /// Selects in all namespaces.
     pub fn all_namespaces(self) -> Self {
-        Self { scope: Scope::All, ..self }
+        Self { namespace: None, all_namespaces: true, ..self }
     }
 
     /// Uses this kubeconfig, rather than `KUBECONFIG`, the service account or `~/.kube/config`.
@@ -106,13 +98,12 @@ impl Objects {
     pub fn poll(self, interval: Duration) -> impl Stream<Item = Result<Update, Error>> + Send + Unpin {
         let start = async move {
             if interval.is_zero() {
-                return Err(Error::usage("polls need a pause between them; try 500 ms".into()));
+                return Err(Error::other("polls need a pause between them; try 500 ms"));
             }
             let (api, targets) = self.connect().await?;
-            let poller = Poller::new(targets, self.readers);
-            let updates = Updates { api, poller, interval, last: None };
-            Ok(stream::try_unfold(updates, |mut updates| async {
-                Ok(Some((updates.next().await?, updates)))
+            let poller = Poller::new(api, targets, self.readers, interval);
+            Ok(stream::try_unfold(poller, |mut poller| async {
+                Ok(Some((news(&mut poller).await?, poller)))
             }))
         };
         Box::pin(start.try_flatten_stream())
@@ -125,60 +116,29 @@ impl Objects {
     /// For a bad target, an unknown type, unusable credentials or a missing permission.
     pub async fn deleted(self) -> Result<(), Error> {
         let (api, targets) = self.connect().await?;
-        DeletionTracker::new(targets).run(&api).await.map_err(Error::other)
+        DeletionTracker::new(targets).run(api).await.map_err(Error::other)
     }
 
     async fn connect(&self) -> Result<(Api, Vec<Target>), Error> {
-        self.check().map_err(Error::usage)?;
-        let cluster = Cluster::load(self.cluster.clone()).await.map_err(Error::other)?;
-        let namespace = match &self.scope {
-            Scope::Context => Some(target::default_namespace(&cluster)),
-            Scope::Namespace(name) => Some(name.clone()),
-            Scope::All => None,
-        };
-        let targets = Vec::from_iter(self.targets.iter().cloned().map(|(kind, selection)| Target {
-            kind: TypeName::Typed(kind),
-            namespace: namespace.clone(),
-            selection,
-        }));
-        Ok((Api::connect(cluster).await.map_err(Error::other)?, targets))
-    }
-
-    /// Refuses what would count as gone at once.
-    fn check(&self) -> Result<(), String> {
         if self.targets.is_empty() {
-            return Err("no objects; add them with `named` or `matching`".into());
+            return Err(Error::other("no objects; add them with `named` or `matching`"));
         }
-        if let Scope::Namespace(name) = &self.scope {
-            target::check_dns_name(name)?;
-        }
-        self.targets.iter().try_for_each(|(kind, selection)| {
-            target::check_type(kind)?;
-            if let Selection::Named(name) = selection { target::check_name(name) } else { Ok(()) }
-        })
+        self.namespace.as_deref().map_or(Ok(()), target::check_dns_name).map_err(Error::other)?;
+        let cluster = Cluster::load(self.cluster.clone()).await.map_err(Error::other)?;
+        let api = Api::connect(cluster).await.map_err(Error::other)?;
+        let namespace = self.namespace.clone().or((!self.all_namespaces).then(|| api.default_namespace()));
+        let target = |(kind, selection)| Target::new(TypeName::Typed(kind), namespace.clone(), selection);
+        Ok((api, self.targets.iter().cloned().map(target).collect::<Result<_, _>>().map_err(Error::other)?))
     }
 }
 
-struct Updates {
-    api: Api,
-    poller: Poller,
-    interval: Duration,
-    last: Option<Snapshot>,
-}
-
-impl Updates {
-    async fn next(&mut self) -> Result<Update, Error> {
-        let problems = |found: &Snapshot| Vec::from_iter(found.errors.iter().chain(found.empty()).cloned());
-        loop {
-            if let Some(last) = &self.last {
-                sleep(self.interval.max(last.pause)).await;
-            }
-            let found = self.poller.tick(&self.api).await.map_err(Error::other)?;
-            let before = self.last.replace(found.clone()).unwrap_or_default();
-            let changes = found.changes(&before, |row| row.verdict.clone());
-            if !changes.is_empty() || problems(&found) != problems(&before) {
-                return Ok(Update { changes, problems: problems(&found), objects: found.rows });
-            }
+async fn news(poller: &mut Poller) -> Result<Update, Error> {
+    let problems = |found: &Snapshot| Vec::from_iter(found.errors.iter().chain(found.empty()).cloned());
+    loop {
+        let (before, now) = poller.tick().await.map_err(Error::other)?;
+        let changes = now.changes(&before, |row| row.verdict.clone());
+        if !changes.is_empty() || problems(&now) != problems(&before) {
+            return Ok(Update { changes, problems: problems(&now), objects: now.rows });
         }
     }
 }

@@ -1,10 +1,14 @@
 //! The objects in a file: YAML or JSON, with any number of documents and lists.
 
-use std::path::{Path, PathBuf};
+use std::{
+    error::Error,
+    path::{Path, PathBuf},
+};
 
 use serde_json::Value;
 
 use super::{
+    error::InputError,
     files,
     object::text,
     rules::Readers,
@@ -26,19 +30,22 @@ pub(crate) struct Manifest {
     object: Value,
 }
 
-/// The objects in all that `-f` names. An error quotes no content, which may be a Secret's.
-pub(crate) fn read(arguments: &[PathBuf], recursive: bool) -> Result<Vec<Manifest>, String> {
+/// The objects in all that `-f` names.
+pub(crate) fn read(arguments: &[PathBuf], recursive: bool) -> Result<Vec<Manifest>, InputError> {
     let mut files = Vec::new();
     for argument in arguments {
         for path in files::expand(argument, recursive)? {
-            files.extend(read_file(&path)?);
+            let unreadable = |error| InputError::Unreadable(origin(&path), error);
+            let Some(bytes) = file::read_argument(&path, LARGEST_MIB << 20).map_err(unreadable)? else {
+                let cause = format!("it is over {LARGEST_MIB} MiB; split it, or use a selector");
+                return Err(InputError::At(origin(&path), cause.into()));
+            };
+            files.extend(parse(&origin(&path), &bytes)?);
         }
     }
     // Helm writes empty files, but nothing at all is more likely a failed command ahead of a pipe.
     match arguments {
-        [first, ..] if files.is_empty() => {
-            Err(format!("{} is empty; it must hold Kubernetes objects", origin(first)))
-        }
+        [first, ..] if files.is_empty() => Err(InputError::Empty(origin(first))),
         _ => Ok(files.into_iter().flatten().collect()),
     }
 }
@@ -48,35 +55,27 @@ fn origin(path: &Path) -> String {
 }
 
 /// `None` if it has no document.
-fn read_file(path: &Path) -> Result<Option<Vec<Manifest>>, String> {
-    let origin = origin(path);
-    let unreadable = |error| {
-        format!("cannot read {origin}: {error}; give -f a file, a directory, or - for standard input")
-    };
-    let too_large = || format!("{origin} is over {LARGEST_MIB} MiB; split it, or use a selector");
-    let bytes = file::read_argument(path, LARGEST_MIB << 20).map_err(unreadable)?.ok_or_else(too_large)?;
-    parse(&origin, &bytes)
-}
-
-fn parse(origin: &str, bytes: &[u8]) -> Result<Option<Vec<Manifest>>, String> {
+fn parse(origin: &str, bytes: &[u8]) -> Result<Option<Vec<Manifest>>, InputError> {
     // As in kubectl, a comment in Latin-1 does no harm.
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-    let objects = yaml::objects(&text).map_err(|cause| format!("{origin}: {cause}"))?;
+    let objects = yaml::objects(&text).map_err(|cause| InputError::At(origin.into(), cause.into()))?;
     objects
         .map(|objects| objects.into_iter().map(|object| Manifest::new(origin, object)).collect())
         .transpose()
 }
 
 impl Manifest {
-    fn new(origin: &str, yaml::FileObject { place, value }: yaml::FileObject) -> Result<Self, String> {
-        let place = format!("{origin}, {place}");
-        match text(&value["kind"]) {
-            "" => Err(format!("{place} has no `kind`; it must be a Kubernetes object")),
-            kind if kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') => {
-                Ok(Self { place, object: value })
-            }
-            _ => Err(format!("{place}: `kind` has odd characters; write it like Deployment")),
+    fn new(origin: &str, yaml::FileObject { place, value }: yaml::FileObject) -> Result<Self, InputError> {
+        let manifest = Self { place: format!("{origin}, {place}"), object: value };
+        match text(&manifest.object["kind"]) {
+            "" => Err(manifest.fault("it has no `kind`; it must be a Kubernetes object")),
+            kind if kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') => Ok(manifest),
+            _ => Err(manifest.fault("`kind` has odd characters; write it like Deployment")),
         }
+    }
+
+    fn fault(&self, cause: impl Into<Box<dyn Error + Send + Sync>>) -> InputError {
+        InputError::At(self.place.clone(), cause.into())
     }
 
     /// Judges the object as it is written.
@@ -91,23 +90,19 @@ impl Manifest {
     }
 
     /// Its counterpart in the cluster. `flag` is the value of `-n`; `fallback` is the context's.
-    pub(crate) fn target(&self, flag: Option<&str>, fallback: &str) -> Result<Target, String> {
-        let (place, metadata) = (&self.place, &self.object["metadata"]);
-        let field = |key: &str| match &metadata[key] {
-            Value::Null => Ok(""),
-            Value::String(value) => Ok(value.as_str()),
-            _ => Err(format!("{place}: metadata.{key} is not a string; put it in quotes")),
+    pub(crate) fn target(&self, flag: Option<&str>, fallback: &str) -> Result<Target, InputError> {
+        let field = |key: &str| match &self.object["metadata"][key] {
+            value @ (Value::Null | Value::String(_)) => Ok(text(value)),
+            _ => Err(self.fault(format!("metadata.{key} is not a string; put it in quotes"))),
         };
-        let name = field("name")?;
-        target::check_name(name).map_err(|cause| format!("{place}: {cause}; set metadata.name"))?;
         let namespace = match (field("namespace")?, flag) {
             ("", _) => flag.unwrap_or(fallback),
             (own, Some(flag)) if own != flag => {
-                return Err(format!("{place} is in the namespace {own}, not {flag}; leave out -n"));
+                return Err(self.fault(format!("it is in the namespace {own}, not {flag}; leave out -n")));
             }
             (own, _) => own,
         };
-        target::check_dns_name(namespace).map_err(|cause| format!("{place}: the namespace {cause}"))?;
+        target::check_dns_name(namespace).map_err(|cause| self.fault(format!("the namespace {cause}")))?;
         let kind = text(&self.object["kind"]).to_owned();
         let kind = match self.api_version() {
             Some((group, version)) => {
@@ -115,11 +110,8 @@ impl Manifest {
             }
             None => TypeName::Typed(kind),
         };
-        Ok(Target {
-            kind,
-            namespace: Some(namespace.to_owned()),
-            selection: Selection::Named(name.to_owned()),
-        })
+        let name = Selection::Named(field("name")?.into());
+        Target::new(kind, Some(namespace.into()), name).map_err(|cause| self.fault(cause))
     }
 
     fn api_version(&self) -> Option<(&str, &str)> {
@@ -132,24 +124,24 @@ impl Manifest {
 mod tests {
     use super::*;
 
-    fn names(text: &str) -> Result<String, String> {
+    fn names(text: &str) -> Result<String, InputError> {
         let targets = parse("f", text.as_bytes())?
             .into_iter()
             .flatten()
             .map(|m| Ok(m.target(None, "ns")?.describe(true)));
-        Ok(targets.collect::<Result<Vec<_>, String>>()?.join(", "))
+        Ok(targets.collect::<Result<Vec<_>, InputError>>()?.join(", "))
     }
 
     #[test]
     fn errors_name_the_place_and_quote_no_value() {
         for (text, cause) in [
-            ("kind: Pod\n---\na: hunter2", "f, document 2 has no `kind`"),
-            ("kind: List\nitems: [{kind: Pod}, {}]", "document 1, item 2 has no `kind`"),
+            ("kind: Pod\n---\na: hunter2", "f, document 2: it has no `kind`"),
+            ("kind: List\nitems: [{kind: Pod}, {}]", "document 1, item 2: it has no `kind`"),
             ("kind: Pod.", "`kind` has odd characters"),
             ("kind: Pod", "set metadata.name"),
             ("kind: Pod\nmetadata: {name: a, namespace: 7}", "metadata.namespace is not a string"),
         ] {
-            let error = names(text).unwrap_err();
+            let error = names(text).unwrap_err().to_string();
             assert!(error.contains(cause) && !error.contains("hunter2"), "{text}: {error}");
         }
     }

@@ -4,6 +4,7 @@ pub(crate) mod api;
 pub(crate) mod deletion;
 mod discovery;
 pub(crate) mod drain;
+pub(crate) mod error;
 mod files;
 pub(crate) mod goal;
 pub(crate) mod library;

@@ -25,70 +25,45 @@ pub(super) fn time(value: &Value) -> Option<Timestamp> {
 }
 
 /// One entry of `status.conditions`.
-#[derive(Clone, Copy)]
-pub(super) struct Condition<'a>(&'a Value);
-
-impl<'a> Condition<'a> {
-    pub(super) fn all(object: &'a Value) -> impl Iterator<Item = Self> {
-        items(&object["status"]["conditions"]).iter().map(Self)
-    }
-
-    /// The first condition of this type with this status.
-    pub(super) fn find(object: &'a Value, name: &str, status: &str) -> Option<Self> {
-        Self::all(object).find(|condition| condition.state() == (name, status))
-    }
-
-    /// Its type and status. YAML reads an unquoted `True` as a boolean.
-    pub(super) fn state(self) -> (&'a str, &'a str) {
-        let status = match &self.0["status"] {
-            Value::Bool(true) => "True",
-            Value::Bool(false) => "False",
-            other => text(other),
-        };
-        (text(&self.0["type"]), status)
-    }
-
-    pub(super) fn reason(self) -> &'a str {
-        text(&self.0["reason"])
-    }
-
-    /// Whether it describes an earlier generation of `object`. As in kubectl, its own
-    /// `observedGeneration` comes before that of the status, and with neither it is up to date.
-    pub(super) fn is_outdated(self, object: &Value) -> bool {
-        let observed =
-            [self.0, &object["status"]].into_iter().find_map(|part| part["observedGeneration"].as_i64());
-        observed.zip(object["metadata"]["generation"].as_i64()).is_some_and(|(observed, now)| observed < now)
-    }
-
-    /// `summary`, followed by what the controller had to say.
-    pub(super) fn explain(self, summary: &str) -> String {
-        match [text(&self.0["message"]), self.reason()].into_iter().find(|said| !said.is_empty()) {
-            Some(said) => format!("{summary}: {}", quote(said)),
-            None => summary.to_owned(),
-        }
-    }
-}
-
-/// What is kept of a condition once its object is dropped.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct ConditionState {
+pub(super) struct Condition {
     pub(super) name: String,
     pub(super) status: String,
+    pub(super) reason: String,
+    /// What the controller had to say.
+    said: String,
+    /// Whether it describes an earlier generation of its object.
     pub(super) is_outdated: bool,
 }
 
-impl ConditionState {
-    /// Those that have a status.
-    pub(super) fn all(object: &Value) -> Vec<Self> {
-        let states = Condition::all(object).map(|condition| {
-            let (name, status) = condition.state();
-            Self {
-                name: name.to_owned(),
-                status: status.to_owned(),
-                is_outdated: condition.is_outdated(object),
-            }
-        });
-        states.filter(|state| !state.status.is_empty()).collect()
+impl Condition {
+    pub(super) fn all(object: &Value) -> impl Iterator<Item = Self> {
+        items(&object["status"]["conditions"]).iter().map(|entry| {
+            let [name, status, reason, message] =
+                ["type", "status", "reason", "message"].map(|key| text(&entry[key]));
+            // YAML reads an unquoted `True` as a boolean.
+            let status =
+                entry["status"].as_bool().map_or(status, |is_true| if is_true { "True" } else { "False" });
+            // As in kubectl, its own generation comes before the status's, and with neither it is up to date.
+            let observed =
+                entry["observedGeneration"].as_i64().or(object["status"]["observedGeneration"].as_i64());
+            let is_outdated = observed.is_some() && observed < object["metadata"]["generation"].as_i64();
+            let said = quote(if message.is_empty() { reason } else { message });
+            Self { name: name.into(), status: status.into(), reason: reason.into(), said, is_outdated }
+        })
+    }
+
+    /// The first condition of this type with this status.
+    pub(super) fn find(object: &Value, name: &str, status: &str) -> Option<Self> {
+        Self::all(object).find(|condition| condition.state() == (name, status))
+    }
+
+    pub(super) fn state(&self) -> (&str, &str) {
+        (&self.name, &self.status)
+    }
+
+    pub(super) fn explain(&self, summary: &str) -> String {
+        if self.said.is_empty() { summary.to_owned() } else { format!("{summary}: {}", self.said) }
     }
 }
 

@@ -1,14 +1,18 @@
 //! Reading and judging every target once per tick, in as few requests as pays.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use futures_util::{StreamExt, stream};
 use serde_json::Value;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::{
-    api::{Api, Query, ReadError, ResourceType},
+    api::{Api, Query, ResourceType},
     discovery::{Discovery, Lookup},
+    error::ReadError,
     rules::{Readers, Status, Verdict},
     snapshot::{ObjectStatus, Snapshot},
     target::{Selection, Target},
@@ -20,6 +24,9 @@ const LISTED_PER_NAME: usize = 20;
 const READS_AT_ONCE: usize = 8;
 
 pub(crate) struct Poller {
+    api: Api,
+    interval: Duration,
+    last: Option<Snapshot>,
     polled: Vec<PolledTarget>,
     readers: Readers,
     discovery: Discovery,
@@ -28,8 +35,6 @@ pub(crate) struct Poller {
 
 struct PolledTarget {
     target: Target,
-    /// The selection in words, if this is only one type of a category.
-    category: Option<String>,
     /// The last that discovery gave; it still names the rows after the type is uninstalled.
     resource: Option<ResourceType>,
     is_served: bool,
@@ -43,9 +48,10 @@ struct PolledTarget {
 type BatchResult = Result<Option<Vec<ObjectStatus>>, ReadError>;
 
 impl Poller {
-    pub(crate) fn new(targets: Vec<Target>, readers: Readers) -> Self {
-        let polled = targets.into_iter().map(|target| PolledTarget::new(target, None)).collect();
-        Self { polled, readers, discovery: Discovery::default(), backoff: Backoff::default() }
+    pub(crate) fn new(api: Api, targets: Vec<Target>, readers: Readers, interval: Duration) -> Self {
+        let polled = targets.into_iter().map(PolledTarget::new).collect();
+        let (discovery, backoff) = Default::default();
+        Self { api, interval, last: None, polled, readers, discovery, backoff }
     }
 
     /// The targets in words, for a wait that ends before its first tick does.
@@ -53,13 +59,16 @@ impl Poller {
         self.polled.iter().map(PolledTarget::describe).collect()
     }
 
-    /// Fails only on a permanent error.
-    pub(crate) async fn tick(&mut self, api: &Api) -> Result<Snapshot, ReadError> {
+    /// What the last tick found, and what the next one finds. Fails only on a permanent error.
+    pub(crate) async fn tick(&mut self) -> Result<(Snapshot, Snapshot), ReadError> {
+        if let Some(last) = &self.last {
+            sleep(self.interval.max(last.pause)).await;
+        }
         let mut snapshot = Snapshot::default();
-        let mut failures = self.discover(api, &mut snapshot).await;
+        let mut failures = self.discover(&mut snapshot).await;
         let mut batches = self.batches();
         while !batches.is_empty() {
-            let reads = Vec::from_iter(batches.iter().map(|batch| self.read(api, batch)));
+            let reads = Vec::from_iter(batches.iter().map(|batch| self.read(batch)));
             let reads: Vec<BatchResult> = stream::iter(reads).buffered(READS_AT_ONCE).collect().await;
             for (batch, read) in std::mem::take(&mut batches).into_iter().zip(reads) {
                 for index in batch {
@@ -87,22 +96,19 @@ impl Poller {
             }
         }
         self.collect(&mut snapshot);
-        Ok(snapshot)
+        Ok((self.last.replace(snapshot.clone()).unwrap_or_default(), snapshot))
     }
 
     /// Finds the types that are not known to be served, and replaces each category by its types.
-    async fn discover(&mut self, api: &Api, snapshot: &mut Snapshot) -> Vec<ReadError> {
+    async fn discover(&mut self, snapshot: &mut Snapshot) -> Vec<ReadError> {
         let (since, mut failures, mut index) = (Instant::now(), Vec::new(), 0);
         while let Some(skipped) = self.polled[index..].iter().position(|entry| !entry.is_served) {
             index += skipped;
             let entry = &mut self.polled[index];
-            match self.discovery.find(api, &entry.target, since).await {
+            match self.discovery.find(&self.api, &entry.target, since).await {
                 Ok(Lookup::Found(resource)) => (entry.resource, entry.is_served) = (Some(resource), true),
                 Ok(Lookup::Category(members)) => {
-                    let category = Some(entry.describe());
-                    let members =
-                        members.into_iter().map(|target| PolledTarget::new(target, category.clone()));
-                    self.polled.splice(index..=index, members);
+                    self.polled.splice(index..=index, members.into_iter().map(PolledTarget::new));
                     continue;
                 }
                 Ok(Lookup::Missing(why)) => entry.lose_type(why, snapshot),
@@ -117,14 +123,14 @@ impl Poller {
     fn collect(&self, snapshot: &mut Snapshot) {
         let (mut seen, mut matched) = (BTreeSet::new(), BTreeSet::new());
         for entry in &self.polled {
-            let words = entry.category.clone().unwrap_or_else(|| entry.describe());
+            let words = entry.target.category.clone().unwrap_or_else(|| entry.describe());
             let unread = || entry.placeholder(Status::Unknown.because("not read yet"));
             let rows = entry.rows.clone().unwrap_or_else(unread);
             if !rows.is_empty() {
                 matched.insert(format!("found no {words}"));
             } else if entry.rows.is_none() {
                 snapshot.unread.insert(format!("{words}: not read yet"));
-            } else if entry.is_served || entry.category.is_some() {
+            } else if entry.is_served || entry.target.category.is_some() {
                 snapshot.unmatched.insert(format!("found no {words}"));
             }
             snapshot.rows.extend(rows.into_iter().filter(|row| seen.insert(row.key())));
@@ -146,11 +152,11 @@ impl Poller {
         batches.into_values().collect()
     }
 
-    async fn read(&self, api: &Api, batch: &[usize]) -> BatchResult {
+    async fn read(&self, batch: &[usize]) -> BatchResult {
         let PolledTarget { target, resource: Some(resource), .. } = &self.polled[batch[0]] else {
             return Ok(None);
         };
-        let (group, kind) = (&resource.api.group, &resource.api.kind);
+        let (api, group, kind) = (&self.api, &resource.api.group, &resource.api.kind);
         let mut query = Query::new(resource, target.namespace.as_deref());
         query.collection.only_metadata = self.readers.needs_only_metadata(group, kind);
         let judge = |object: &Value| ObjectStatus::judge(&self.readers, Some(group), kind, object);
@@ -158,9 +164,10 @@ impl Poller {
         match &target.selection {
             Selection::Matching(_) => {
                 target.selection.narrow(&mut query.collection);
-                let mut keep =
-                    |object: Value| rows.extend(target.selection.admits(&object).then(|| judge(&object)));
-                api.list(&query, &mut keep).await?;
+                api.list(&query, |object| {
+                    rows.extend(target.selection.admits(object).then(|| judge(object)))
+                })
+                .await?;
             }
             Selection::Named(name) if batch.len() == 1 => match api.get(&query, name).await {
                 Err(ReadError::NoObject) => {}
@@ -168,7 +175,7 @@ impl Poller {
             },
             Selection::Named(_) => {
                 let limit = u32::try_from(batch.len() * LISTED_PER_NAME).unwrap_or(u32::MAX);
-                match api.page(&query, limit, None, &mut |object| rows.push(judge(&object))).await {
+                match api.page(&query, limit, None, |object| rows.push(judge(object))).await {
                     Ok(page) if page.continue_.is_none() => {}
                     // A role may allow `get` on just these names.
                     Ok(_) | Err(ReadError::Forbidden(_)) => return Ok(None),
@@ -181,8 +188,8 @@ impl Poller {
 }
 
 impl PolledTarget {
-    fn new(target: Target, category: Option<String>) -> Self {
-        Self { target, category, resource: None, is_served: false, read_singly: false, rows: None }
+    fn new(target: Target) -> Self {
+        Self { target, resource: None, is_served: false, read_singly: false, rows: None }
     }
 
     fn is_namespaced(&self) -> bool {
@@ -210,7 +217,7 @@ impl PolledTarget {
     /// Notes that the cluster lacks its type. A category goes on with its other types.
     fn lose_type(&mut self, why: String, snapshot: &mut Snapshot) {
         self.rows = Some(self.placeholder(Status::NotFound.because(&why)));
-        if self.target.name().is_none() && self.category.is_none() {
+        if self.target.name().is_none() && self.target.category.is_none() {
             snapshot.unread.insert(why.clone());
         }
         if !self.target.kind.may_be_uninstalled() {
@@ -224,14 +231,7 @@ impl PolledTarget {
             Some(resource) => (resource.api.group.as_str(), resource.api.kind.as_str()),
             None => ("", self.target.kind.short()),
         };
-        Vec::from_iter(self.target.name().map(|name| ObjectStatus {
-            group: group.to_owned(),
-            kind: kind.to_owned(),
-            namespace: self.namespace().to_owned(),
-            name: name.to_owned(),
-            verdict,
-            conditions: Vec::new(),
-            exists: false,
-        }))
+        let key = self.target.name().map(|name| [group, kind, self.namespace(), name].map(String::from));
+        Vec::from_iter(key.map(|key| ObjectStatus::placeholder(key, verdict)))
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    object::{ConditionState, text},
+    object::{Condition, text},
     rules::{Readers, Status, Verdict},
     target::label,
 };
@@ -26,7 +26,7 @@ pub struct ObjectStatus {
     pub name: String,
     /// Its status, and the reason.
     pub verdict: Verdict,
-    pub(super) conditions: Vec<ConditionState>,
+    pub(super) conditions: Vec<Condition>,
     /// Whether this judges an object, or is only a placeholder for one.
     pub(super) exists: bool,
 }
@@ -56,9 +56,14 @@ impl ObjectStatus {
             namespace: text(&object["metadata"]["namespace"]).to_owned(),
             name: text(&object["metadata"]["name"]).to_owned(),
             verdict: readers.judge(group, kind, object),
-            conditions: ConditionState::all(object),
+            conditions: Condition::all(object).collect(),
             exists: true,
         }
+    }
+
+    /// The row of an object that was not seen.
+    pub(super) fn placeholder([group, kind, namespace, name]: [String; 4], verdict: Verdict) -> Self {
+        Self { group, kind, namespace, name, verdict, conditions: Vec::new(), exists: false }
     }
 
     pub(crate) fn label(&self) -> String {
@@ -81,12 +86,9 @@ impl Snapshot {
         let is_changed =
             |row: &&ObjectStatus| old.remove(&row.key()).is_none_or(|old| view(old) != view(row));
         let mut changes: Vec<ObjectStatus> = self.rows.iter().filter(is_changed).cloned().collect();
-        changes.extend(old.into_values().filter(|row| row.exists).map(|row| ObjectStatus {
-            verdict: Status::NotFound.because("is gone, or no longer matches"),
-            conditions: Vec::new(),
-            exists: false,
-            ..row.clone()
-        }));
+        let verdict = Status::NotFound.because("is gone, or no longer matches");
+        let left = old.into_iter().filter(|(_, row)| row.exists);
+        changes.extend(left.map(|(key, _)| ObjectStatus::placeholder(key, verdict.clone())));
         changes
     }
 

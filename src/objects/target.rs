@@ -4,18 +4,23 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::object::{items, text};
-use crate::k8s::{Cluster, Collection};
+use super::{
+    error::InputError,
+    object::{items, text},
+};
+use crate::k8s::Collection;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone)]
 pub(crate) struct Target {
     pub(crate) kind: TypeName,
     /// `None` for all namespaces. A kind that has no namespaces ignores it.
     pub(crate) namespace: Option<String>,
     pub(crate) selection: Selection,
+    /// The whole selection in words, if this is only one type of a category.
+    pub(super) category: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone)]
 pub(crate) enum TypeName {
     /// As typed: `po`, `Deployment`, `widgets.example.com`, `jobs.v1.batch`, or a category such as `all`.
     Typed(String),
@@ -23,13 +28,13 @@ pub(crate) enum TypeName {
     Declared { group: String, version: String, kind: String },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone)]
 pub(crate) enum Selection {
     Named(String),
     Matching(Filters),
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Default)]
 pub(crate) struct Filters {
     pub(crate) labels: Option<String>,
     pub(crate) fields: Option<String>,
@@ -39,58 +44,30 @@ pub(crate) struct Filters {
 }
 
 /// Splits `TYPE/NAME...`, `TYPE NAME...` or `TYPE,TYPE` into types and their names, if any.
-pub(crate) fn parse(words: &[String]) -> Result<Vec<(TypeName, Option<String>)>, String> {
-    const FORMS: &str = "write TYPE/NAME..., TYPE NAME... or TYPE";
-    let pairs: Vec<(&str, Option<&str>)> = match words {
+pub(crate) fn parse(words: &[String]) -> Result<Vec<(&str, Option<&str>)>, InputError> {
+    if words.iter().any(|word| word.contains('/')) {
+        let pairs =
+            words.iter().map(|word| word.split_once('/').ok_or_else(|| InputError::NoSlash(word.clone())));
+        return pairs.map(|pair| pair.map(|(kind, name)| (kind, Some(name)))).collect();
+    }
+    Ok(match words {
         [] => Vec::new(),
-        _ if words.iter().any(|word| word.contains('/')) => {
-            let pairs = words.iter().map(|word| match word.split_once('/') {
-                Some((kind, name)) => Ok((kind, Some(name))),
-                None => Err(format!("{word:?} has no slash, but another target has; {FORMS}")),
-            });
-            pairs.collect::<Result<_, _>>()?
-        }
         [kinds] => kinds.split(',').map(|kind| (kind, None)).collect(),
         [kinds, names @ ..] => {
             kinds.split(',').flat_map(|kind| names.iter().map(move |name| (kind, Some(&**name)))).collect()
         }
-    };
-    let checked = pairs.into_iter().map(|(kind, name)| {
-        check_type(kind)
-            .and_then(|()| name.map_or(Ok(()), check_name))
-            .map_err(|cause| format!("{cause}; {FORMS}"))?;
-        Ok((TypeName::Typed(kind.to_owned()), name.map(str::to_owned)))
-    });
-    checked.collect()
+    })
 }
 
-/// The namespace of a target that names none.
-pub(crate) fn default_namespace(cluster: &Cluster) -> String {
-    Some(cluster.default_namespace()).filter(|name| !name.is_empty()).unwrap_or_else(|| "default".into())
-}
-
-pub(super) fn check_type(name: &str) -> Result<(), String> {
-    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c)) {
-        return Err(format!("{name:?} is not a type"));
-    }
-    Ok(())
-}
-
-/// Refuses what no object of any kind can be called, since it would count as gone at once.
-pub(crate) fn check_name(name: &str) -> Result<(), String> {
-    if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
-        return Err(format!("{name:?} cannot be an object's name"));
-    }
-    Ok(())
-}
-
-/// The same for a namespace or a node.
-pub(crate) fn check_dns_name(name: &str) -> Result<(), String> {
+/// Refuses what no namespace or node can be called.
+pub(crate) fn check_dns_name(name: &str) -> Result<(), InputError> {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || ".-".contains(c);
-    if !name.starts_with(char::is_alphanumeric) || !name.chars().all(allowed) {
-        return Err(format!("{name:?} is not a valid name; use lower-case letters, digits, '-' and '.'"));
-    }
-    Ok(())
+    let is_valid = name.starts_with(char::is_alphanumeric) && name.chars().all(allowed);
+    if is_valid { Ok(()) } else { Err(InputError::DnsName(name.into())) }
+}
+
+pub(crate) fn is_pod(kind: &str) -> bool {
+    matches!(kind.to_lowercase().trim_end_matches('.').trim_end_matches(".v1"), "po" | "pod" | "pods")
 }
 
 /// An object as messages name it: `pod/web-0 in shop`.
@@ -100,11 +77,6 @@ pub(crate) fn label(kind: &str, namespace: &str, name: &str) -> String {
 }
 
 impl TypeName {
-    pub(crate) fn is_pod(&self) -> bool {
-        let Self::Typed(name) = self else { return false };
-        matches!(name.to_lowercase().trim_end_matches('.').trim_end_matches(".v1"), "po" | "pod" | "pods")
-    }
-
     /// Whether a cluster's lack of this type is more likely an uninstalled extension than a typo.
     /// The group of a custom resource always has a dot.
     pub(super) fn may_be_uninstalled(&self) -> bool {
@@ -127,6 +99,24 @@ impl fmt::Display for TypeName {
 }
 
 impl Target {
+    /// Refuses what no type or object can be called, since it would count as gone at once.
+    pub(crate) fn new(
+        kind: TypeName,
+        namespace: Option<String>,
+        selection: Selection,
+    ) -> Result<Self, InputError> {
+        let word = kind.short();
+        if word.is_empty() || !word.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c)) {
+            return Err(InputError::Type(word.into()));
+        }
+        match selection {
+            Selection::Named(name) if matches!(&*name, "" | "." | "..") || name.contains(['/', '%']) => {
+                Err(InputError::Name(name))
+            }
+            _ => Ok(Self { kind, namespace, selection, category: None }),
+        }
+    }
+
     pub(super) fn name(&self) -> Option<&str> {
         match &self.selection {
             Selection::Named(name) => Some(name),

@@ -1,8 +1,7 @@
 //! The commands that follow objects of any kind.
 
-mod early_exit;
+mod ending;
 mod goal;
-mod progress;
 pub(super) mod status;
 mod targets;
 pub(super) mod wait;

@@ -1,28 +1,18 @@
 //! `podbell status`.
 
-use std::time::Duration;
+use std::{error::Error, time::Duration};
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use serde_json::json;
-use tokio::time::sleep;
 
-use super::{
-    early_exit::{Deadline, EarlyExit},
-    progress::say,
-    targets::Targets,
-};
+use super::{ending::Deadline, targets::Targets};
 use crate::{
     cli::output::{
-        exit::{self, Exit},
+        Format,
+        exit::{self, Exit, say},
         table::{self, Table},
     },
-    objects::{
-        api::{Api, ReadError},
-        manifest::Manifest,
-        poller::Poller,
-        rules::Readers,
-        snapshot::{ObjectStatus, Snapshot},
-    },
+    objects::{error::ReadError, manifest::Manifest, poller::Poller, rules::Readers, snapshot::ObjectStatus},
     util::duration,
 };
 
@@ -40,7 +30,7 @@ pub(crate) struct StatusArgs {
     local: bool,
     /// The output format; json is one line for each object
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    output: StatusFormat,
+    output: Format,
     #[command(flatten)]
     polling: PollArgs,
     #[command(flatten)]
@@ -60,75 +50,53 @@ pub(crate) struct PollArgs {
     pub(crate) timeout: Duration,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum StatusFormat {
-    Table,
-    Json,
-}
-
 impl StatusArgs {
     pub(crate) async fn run(self) -> Result<(), Exit> {
         let mut printer = StatusPrinter { format: self.output, table: None };
         let mut deadline = Deadline::start(self.polling.timeout)?;
         if self.local {
-            let manifests = deadline.bound_loading(self.targets.manifests()).await?;
+            let manifests = deadline.bound_loading(self.targets.manifests()).await??;
             return printer.print(&manifests.iter().map(Manifest::row).collect::<Vec<_>>());
         }
-        let (api, targets) = deadline.bound_loading(self.targets.load(false)).await?;
-        let mut poller = Poller::new(targets, Readers::default());
-        let work = async {
-            match self.watch {
-                true => watch(&api, &mut poller, &mut printer, self.polling.interval).await,
-                false => once(&api, &mut poller, &mut printer).await,
-            }
-        };
-        deadline.bound(work).await.map_err(|early_exit| early_exit.exit(&[]))?
+        let (api, targets) = deadline.bound_loading(self.targets.load(false)).await??;
+        let poller = |interval| Poller::new(api, targets, Readers::default(), interval);
+        match self.watch {
+            true => deadline.bound(watch(poller(self.polling.interval), printer)).await?,
+            false => deadline.bound(once(poller(Duration::ZERO), printer)).await?,
+        }
     }
 }
 
-async fn once(api: &Api, poller: &mut Poller, printer: &mut StatusPrinter) -> Result<(), Exit> {
-    let mut found = poller.tick(api).await.map_err(failed)?;
+async fn once(mut poller: Poller, mut printer: StatusPrinter) -> Result<(), Exit> {
+    let (_, mut found) = poller.tick().await?;
     for _ in 1..TRIES {
         if !found.errors.is_empty() {
-            sleep(found.pause).await;
-            found = poller.tick(api).await.map_err(failed)?;
+            (_, found) = poller.tick().await?;
         }
     }
     printer.print(&found.rows)?;
-    if let Some(why) = found.unknown_types.first() {
-        return Err(failed(ReadError::unknown_type(why)));
+    if let Some(why) = found.unknown_types.pop_first() {
+        return Err(ReadError::UnknownType(why).into());
     }
     found.empty().iter().for_each(|note| say(note));
     if found.errors.is_empty() { Ok(()) } else { Err(Exit::error(Vec::from_iter(found.errors).join("\n"))) }
 }
 
-async fn watch(
-    api: &Api,
-    poller: &mut Poller,
-    printer: &mut StatusPrinter,
-    interval: Duration,
-) -> Result<(), Exit> {
-    let mut before = Snapshot::default();
+async fn watch(mut poller: Poller, mut printer: StatusPrinter) -> Result<(), Exit> {
     loop {
-        let now = poller.tick(api).await.map_err(failed)?;
+        let (before, now) = poller.tick().await?;
         now.notes(&before).iter().for_each(|note| say(note));
         printer.print(&now.changes(&before, |row| row.verdict.clone()))?;
-        sleep(interval.max(now.pause)).await;
-        before = now;
     }
 }
 
-fn failed(failure: ReadError) -> Exit {
-    EarlyExit::Read(failure).exit(&[])
-}
-
-fn interval(text: &str) -> Result<Duration, String> {
+fn interval(text: &str) -> Result<Duration, Box<dyn Error + Send + Sync>> {
     let interval = duration::parse(text)?;
     if interval.is_zero() { Err("polls need a pause between them; try 500ms".into()) } else { Ok(interval) }
 }
 
 struct StatusPrinter {
-    format: StatusFormat,
+    format: Format,
     /// `None` until the heading is printed.
     table: Option<Table>,
 }
@@ -139,21 +107,22 @@ impl StatusPrinter {
             return Ok(());
         }
         let cells = rows.iter().map(|row| {
-            [&*row.kind, &row.namespace, &row.name, row.verdict.status.name(), &row.verdict.message]
+            let status = format!("{:?}", row.verdict.status);
+            [&row.kind, &row.namespace, &row.name, &status, &row.verdict.message].map(String::clone)
         });
         exit::print(&match self.format {
-            StatusFormat::Json => cells.map(json_line).collect(),
-            StatusFormat::Table => {
+            Format::Json => cells.map(json_line).collect(),
+            Format::Table => {
                 let heading =
                     self.table.is_none().then(|| table::heading("KIND NAMESPACE NAME STATUS MESSAGE"));
-                let lines = heading.into_iter().chain(cells.map(|cells| cells.map(str::to_owned).into()));
+                let lines = heading.into_iter().chain(cells.map(Vec::from));
                 self.table.get_or_insert_default().render(&lines.collect::<Vec<_>>())
             }
         })
     }
 }
 
-fn json_line([kind, namespace, name, status, message]: [&str; 5]) -> String {
+fn json_line([kind, namespace, name, status, message]: [String; 5]) -> String {
     let line =
         json!({"kind": kind, "namespace": namespace, "name": name, "status": status, "message": message});
     let mut shown = String::new();

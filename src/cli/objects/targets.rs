@@ -10,8 +10,9 @@ use crate::{
     model::Selector,
     objects::{
         api::Api,
+        error::InputError,
         manifest::{self, Manifest},
-        target::{self, Filters, Selection, Target, TypeName},
+        target::{self, Filters, Selection, Target, TypeName, is_pod},
     },
     util::blocking,
 };
@@ -27,7 +28,7 @@ pub(super) struct Targets {
     filename: Vec<PathBuf>,
     /// Read the subdirectories of -f too [default: as in kubectl, true for wait and false for status]
     #[arg(short = 'R', long, switch = ())]
-    recursive: Option<bool>,
+    pub(super) recursive: Option<bool>,
     /// Every object of the types, as without a selector
     #[arg(long, switch = ())]
     all: Option<bool>,
@@ -66,14 +67,10 @@ impl Switch for Arg {
 }
 
 impl Targets {
-    pub(super) fn recurse_by_default(&mut self) {
-        self.recursive.get_or_insert(true);
-    }
-
     /// Read on another thread, so that a stalled pipe does not keep a timeout or a signal from being heard.
     pub(super) async fn manifests(&self) -> Result<Vec<Manifest>, Exit> {
         let (paths, recursive) = (self.filename.clone(), self.recursive == Some(true));
-        let mut manifests = blocking(move || manifest::read(&paths, recursive)).await.map_err(Exit::usage)?;
+        let mut manifests = blocking(move || manifest::read(&paths, recursive)).await?;
         if let Some(selector) = self.selector.as_ref().filter(|_| !self.filename.is_empty()) {
             let selector = Selector::parse(selector).map_err(Exit::usage)?;
             manifests.retain(|manifest| manifest.has_labels(&selector));
@@ -84,65 +81,72 @@ impl Targets {
     /// Checks the arguments and reads the files and credentials. It sends nothing yet.
     /// `--node` must narrow the targets, unless the caller has `other_use` for it.
     pub(super) async fn load(&self, other_use: bool) -> Result<(Api, Vec<Target>), Exit> {
-        let selections = self.selections(other_use).map_err(Exit::usage)?;
+        let mut targets = self.typed(other_use)?;
         let manifests = self.manifests().await?;
         let cluster = Cluster::load(self.cluster.clone().into()).await.map_err(Exit::usage)?;
-        let (flag, fallback) = (self.namespace.as_deref(), &target::default_namespace(&cluster));
-        let namespace = (self.all_namespaces != Some(true)).then(|| flag.unwrap_or(fallback).to_owned());
-        let typed = selections
-            .into_iter()
-            .map(|(kind, selection)| Ok(Target { kind, namespace: namespace.clone(), selection }));
-        let declared = manifests.iter().map(|manifest| manifest.target(flag, fallback));
-        let targets = typed.chain(declared).collect::<Result<_, _>>().map_err(Exit::usage)?;
-        Ok((Api::connect(cluster).await.map_err(Exit::usage)?, targets))
+        let api = Api::connect(cluster).await.map_err(Exit::usage)?;
+        let (flag, fallback) = (self.namespace.as_deref(), &api.default_namespace());
+        if self.all_namespaces != Some(true) {
+            targets.iter_mut().for_each(|target| target.namespace = Some(flag.unwrap_or(fallback).into()));
+        }
+        for manifest in manifests {
+            targets.push(manifest.target(flag, fallback)?);
+        }
+        Ok((api, targets))
     }
 
-    fn selections(&self, other_use: bool) -> Result<Vec<(TypeName, Selection)>, String> {
+    /// The targets on the command line, in all namespaces.
+    fn typed(&self, other_use: bool) -> Result<Vec<Target>, Exit> {
         let mut named = target::parse(&self.words)?;
         if named.is_empty() && self.filename.is_empty() {
             if self.node.is_none() && !self.workloads {
-                return Err("no targets; give TYPE/NAME, TYPE with -l or --all, or -f FILE".into());
+                return Err(Exit::usage("no targets; give TYPE/NAME, TYPE with -l or --all, or -f FILE"));
             }
-            named.push((TypeName::Typed("pods".into()), None));
+            named.push(("pods", None));
         }
         let selects_pods =
-            !named.is_empty() && named.iter().all(|(kind, name)| kind.is_pod() && name.is_none());
+            !named.is_empty() && named.iter().all(|(kind, name)| is_pod(kind) && name.is_none());
         if !selects_pods && (self.workloads || (self.node.is_some() && !other_use)) {
-            return Err("--node and --workloads select pods; give the target `pods`, with no name".into());
+            return Err(Exit::usage(
+                "--node and --workloads select pods; give the target `pods`, with no name",
+            ));
         }
-        let selector = |kind: &TypeName| Filters {
-            labels: self.selector.clone(),
-            fields: self.field_selector.clone(),
-            node: self.node.clone().filter(|_| kind.is_pod()),
-            workloads: self.workloads,
-        };
-        let selections = named.into_iter().map(|(kind, name)| match name {
-            Some(name) if self.selector.is_some() || self.field_selector.is_some() => {
-                Err(format!("{kind}/{name} is named and also selected; leave out the name or the selector"))
-            }
-            Some(name) => Ok((kind, Selection::Named(name))),
-            None => Ok((kind.clone(), Selection::Matching(selector(&kind)))),
+        let targets = named.into_iter().map(|(kind, name)| {
+            let selection = match name {
+                Some(name) if self.selector.is_some() || self.field_selector.is_some() => {
+                    return Err(Exit::usage(format!(
+                        "{kind}/{name} is named and also selected; leave out one"
+                    )));
+                }
+                Some(name) => Selection::Named(name.into()),
+                None => Selection::Matching(Filters {
+                    labels: self.selector.clone(),
+                    fields: self.field_selector.clone(),
+                    node: self.node.clone().filter(|_| is_pod(kind)),
+                    workloads: self.workloads,
+                }),
+            };
+            Ok(Target::new(TypeName::Typed(kind.into()), None, selection)?)
         });
-        selections.collect()
+        targets.collect()
     }
 }
 
-pub(super) fn dns_name(text: &str) -> Result<String, String> {
+pub(super) fn dns_name(text: &str) -> Result<String, InputError> {
     let name = expand(text)?;
     target::check_dns_name(&name).map(|()| name)
 }
 
 /// Replaces `$(NAME)` from the environment. Kubernetes does that in a container's command, but not in
 /// a lifecycle hook, where the leftover would match nothing and so count as gone.
-fn expand(mut text: &str) -> Result<String, String> {
+fn expand(mut text: &str) -> Result<String, InputError> {
     let mut expanded = String::new();
     while let Some((before, rest)) = text.split_once("$(")
         && let Some((name, after)) = rest.split_once(')')
     {
         let value = std::env::var(name).ok().filter(|value| !value.is_empty());
         expanded += before;
-        expanded +=
-            &value.ok_or_else(|| format!("the variable {name} is not set; add it to the container's env"))?;
+        expanded += &value.ok_or_else(|| InputError::Unset(name.into()))?;
         text = after;
     }
     Ok(expanded + text)

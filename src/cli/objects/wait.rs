@@ -3,31 +3,25 @@
 use std::{convert::Infallible, future::pending, time::Duration};
 
 use clap::Args;
-use k8s_openapi::jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    early_exit::{Deadline, EarlyExit},
-    goal::{For, ForParser},
-    progress::{ProgressReport, say},
+    ending::Deadline,
+    goal::{self, For},
     status::PollArgs,
     targets::{Targets, dns_name},
 };
 use crate::{
-    cli::output::exit::Exit,
+    cli::output::exit::{Exit, say},
     objects::{
-        api::{Api, ReadError},
-        deletion::DeletionTracker,
-        drain,
-        goal::Goal,
-        poller::Poller,
-        rules::Readers,
-        snapshot::Snapshot,
+        api::Api, deletion::DeletionTracker, drain, goal::Goal, poller::Poller, rules::Readers,
         target::Target,
     },
-    util::duration,
+    util::{duration, text},
 };
 
+/// With its first and last line, a report fits a terminal of 24 rows.
+const MOST_LINES: usize = 20;
 const AFTER_HELP: &str = "\
 Exit codes: 0 reached, 1 error, 2 bad usage, 3 timed out, 4 a target has failed.
 
@@ -37,9 +31,10 @@ that does not exist yet.";
 #[derive(Args)]
 #[command(after_help = AFTER_HELP, args_override_self = true)]
 pub(crate) struct WaitArgs {
-    /// What every target must be
+    /// What every target must be: deleted, current (settled, as `podbell status` judges it), ready, create
+    /// (present), or condition=NAME[=VALUE]
     // A list, so that a second one is refused: kubectl's versions disagree on what that means.
-    #[arg(long = "for", value_name = "GOAL", required = true, value_parser = ForParser)]
+    #[arg(long = "for", value_name = "GOAL", required = true, value_parser = goal::parse)]
     goals: Vec<For>,
     /// Wait on when a target of --for=current or --for=ready has failed, rather than exit with 4
     #[arg(long)]
@@ -62,7 +57,7 @@ impl WaitArgs {
         let [goal] = &self.goals[..] else {
             return Err(Exit::usage("--for is given more than once; run one wait for each goal"));
         };
-        self.targets.recurse_by_default();
+        self.targets.recursive.get_or_insert(true);
         if self.if_draining {
             if *goal != For::Deleted {
                 return Err(Exit::usage("--if-draining goes only with --for=deleted"));
@@ -73,24 +68,30 @@ impl WaitArgs {
             }
         }
         let mut deadline = Deadline::start(self.polling.timeout)?;
-        let (api, targets) = deadline.bound_loading(self.targets.load(self.if_draining)).await?;
+        let (api, targets) = deadline.bound_loading(self.targets.load(self.if_draining)).await??;
         match goal {
-            For::Deleted => self.until_gone(&api, targets, deadline).await,
+            For::Deleted => self.until_gone(api, targets, deadline).await,
             _ if targets.is_empty() => Err(Exit::usage(
                 "the list is empty, or -l matches none of it; give -f the objects to wait for",
             )),
-            For::Polled(goal) => self.until_reached(goal, &api, targets, deadline).await,
+            For::Polled(goal) => self.until_reached(goal, api, targets, deadline).await,
         }
     }
 
-    async fn until_gone(&self, api: &Api, targets: Vec<Target>, mut deadline: Deadline) -> Result<(), Exit> {
+    async fn until_gone(&self, api: Api, targets: Vec<Target>, mut deadline: Deadline) -> Result<(), Exit> {
         if targets.is_empty() {
             say("found no objects in the files");
         }
         let (tracker, start) = (DeletionTracker::new(targets), Instant::now());
         let work = async {
-            if self.may_skip(api).await? {
-                return Ok(());
+            if let Some(node) = self.targets.node.as_ref().filter(|_| self.if_draining) {
+                let Some(sign) =
+                    drain::check(&api, node, &|failure| say(&format!("{failure}; retrying"))).await?
+                else {
+                    say(&format!("node {node} is not draining; nothing to wait for"));
+                    return Ok(());
+                };
+                say(&format!("node {node} {sign}"));
             }
             tokio::select! {
                 biased;
@@ -101,47 +102,35 @@ impl WaitArgs {
             say(&format!("all gone after {}", duration::show(start.elapsed())));
             Ok(())
         };
-        let outcome = deadline.bound(work).await.flatten();
-        outcome.map_err(|early_exit| early_exit.exit(&tracker.outstanding(Timestamp::now())))
-    }
-
-    async fn may_skip(&self, api: &Api) -> Result<bool, ReadError> {
-        let Some(node) = self.targets.node.as_ref().filter(|_| self.if_draining) else { return Ok(false) };
-        let sign = drain::check(api, node, &|failure| say(&format!("{failure}; retrying"))).await?;
-        say(&format!("node {node} {}", sign.as_deref().unwrap_or("is not draining; nothing to wait for")));
-        Ok(sign.is_none())
+        deadline.bound(work).await.flatten().map_err(|exit| exit.waiting_for(&tracker.outstanding()))
     }
 
     async fn until_reached(
         &self,
         goal: &Goal,
-        api: &Api,
+        api: Api,
         targets: Vec<Target>,
         mut deadline: Deadline,
     ) -> Result<(), Exit> {
-        let (mut poller, start) = (Poller::new(targets, Readers::default()), Instant::now());
-        let mut outstanding = poller.describe();
+        let mut poller = Poller::new(api, targets, Readers::default(), self.polling.interval);
+        let (mut outstanding, start) = (poller.describe(), Instant::now());
         let work = async {
-            let mut before = Snapshot::default();
             loop {
-                let now = poller.tick(api).await?;
+                let (before, now) = poller.tick().await?;
                 now.notes(&before).iter().for_each(|note| say(note));
                 let changes = now.changes(&before, |row| goal.describe(row));
                 changes.iter().for_each(|row| say(&goal.describe(row)));
                 outstanding = goal.outstanding(&now);
                 if let Some(row) = now.rows.iter().find(|row| !self.keep_waiting && goal.is_lost(row)) {
-                    return Err(EarlyExit::TargetFailed(row.label()));
+                    return Err(Exit::new(4, format!("{} has failed", text::printable(&row.label()))));
                 }
                 if outstanding.is_empty() {
                     say(&format!("all {} after {}", goal.summary(), duration::show(start.elapsed())));
                     return Ok(());
                 }
-                sleep(self.polling.interval.max(now.pause)).await;
-                before = now;
             }
         };
-        let outcome = deadline.bound(work).await.flatten();
-        outcome.map_err(|early_exit| early_exit.exit(&outstanding))
+        deadline.bound(work).await.flatten().map_err(|exit| exit.waiting_for(&outstanding))
     }
 }
 
@@ -151,11 +140,14 @@ async fn report(tracker: &DeletionTracker, every: Duration, start: Instant) -> I
     }
     // A server that never answers must not mean silence.
     let _ = tokio::time::timeout(every, tracker.all_attempted()).await;
-    let mut progress = ProgressReport::new();
     loop {
-        let left = tracker.outstanding(Timestamp::now());
+        let left = tracker.outstanding();
         let waited = duration::show(Duration::from_secs(start.elapsed().as_secs())).replace("0ms", "0s");
-        progress.show(&format!("{} left after {waited}:", left.len()), &left);
+        say(&format!("{} left after {waited}:", left.len()));
+        left.iter().take(MOST_LINES).for_each(|line| say(&format!("  {line}")));
+        if left.len() > MOST_LINES {
+            say(&format!("  and {} more", left.len() - MOST_LINES));
+        }
         sleep(every).await;
     }
 }

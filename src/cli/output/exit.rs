@@ -34,15 +34,24 @@ impl Exit {
         Self { code, message: message.to_string() }
     }
 
+    /// Adds the names of all that is `outstanding`.
+    pub(crate) fn waiting_for(mut self, outstanding: &[String]) -> Self {
+        self.message += if outstanding.is_empty() { "" } else { "\nstill waiting for:" };
+        self.message.extend(outstanding.iter().map(|line| format!("\n  {}", text::printable(line))));
+        self
+    }
+
     pub(crate) fn report(self) -> ExitCode {
-        let mut prefix = "podbell: ";
-        for line in self.message.lines() {
-            // With standard error closed, the code is all that is left to say it.
-            let _ = writeln!(io::stderr(), "{prefix}{}", text::printable(line));
-            prefix = "";
+        if !self.message.is_empty() {
+            format!("podbell: {}", self.message).lines().for_each(say);
         }
         ExitCode::from(self.code)
     }
+}
+
+/// Writes a line to standard error. A closed pipe must end no wait, so a failure is ignored.
+pub(crate) fn say(line: &str) {
+    let _ = io::stderr().write_all(format!("{}\n", text::printable(line)).as_bytes());
 }
 
 /// Writes to standard output. A closed pipe ends the command quietly, as `| head` expects.

@@ -2,3 +2,9 @@
 
 pub(super) mod exit;
 pub(super) mod table;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum Format {
+    Table,
+    Json,
+}

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use clap::ValueEnum;
 use http::Method;
 use k8s_openapi::jiff::Timestamp;
 
 use super::client::{self, Answer};
 use crate::cli::output::{
+    Format,
     exit::{Exit, print},
     table::{Table, heading},
 };
@@ -19,13 +19,7 @@ pub(crate) struct SocketArgs {
     socket: PathBuf,
     /// The form of the output
     #[arg(short, long, default_value = "table", value_name = "FORMAT")]
-    output: Output,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Output {
-    Table,
-    Json,
+    output: Format,
 }
 
 impl SocketArgs {
@@ -39,7 +33,7 @@ impl SocketArgs {
     }
 
     pub(super) fn wants_json(&self) -> bool {
-        self.output == Output::Json
+        self.output == Format::Json
     }
 
     /// Prints the answer as it came, or as a table.
@@ -50,8 +44,8 @@ impl SocketArgs {
         rows: impl Iterator<Item = Vec<String>>,
     ) -> Result<(), Exit> {
         match self.output {
-            Output::Json => print(json),
-            Output::Table => print(
+            Format::Json => print(json),
+            Format::Table => print(
                 &Table::default().render(&[heading(titles)].into_iter().chain(rows).collect::<Vec<_>>()),
             ),
         }

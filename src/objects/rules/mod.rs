@@ -31,17 +31,6 @@ pub enum Status {
 }
 
 impl Status {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Current => "Current",
-            Self::InProgress => "InProgress",
-            Self::Failed => "Failed",
-            Self::Terminating => "Terminating",
-            Self::NotFound => "NotFound",
-            Self::Unknown => "Unknown",
-        }
-    }
-
     /// This status with its reason, such as "2 of 3 pods ready".
     pub fn because(self, message: impl Into<String>) -> Verdict {
         Verdict { status: self, message: message.into() }
@@ -70,7 +59,7 @@ fn any_kind(object: &Value) -> Option<Verdict> {
         return Some(Status::InProgress.because(message));
     }
     Condition::all(object).find_map(|condition| match condition.state() {
-        (name @ "Ready", _) | (name @ "Stalled", "True") if condition.is_outdated(object) => {
+        (name @ "Ready", _) | (name @ "Stalled", "True") if condition.is_outdated => {
             Some(Status::InProgress.because(format!("its {name} condition is an earlier generation's")))
         }
         ("Reconciling", "True") => Some(Status::InProgress.because(condition.explain("reconciling"))),
@@ -101,7 +90,7 @@ fn service(object: &Value) -> Verdict {
 fn definition(object: &Value) -> Verdict {
     let decided = Condition::all(object).find_map(|condition| match condition.state() {
         ("NamesAccepted", "False") => Some(Status::Failed.because(condition.explain("names refused"))),
-        ("Established", "False") if condition.reason() != "Installing" => {
+        ("Established", "False") if condition.reason != "Installing" => {
             Some(Status::Failed.because(condition.explain("not established")))
         }
         ("Established", "True") => Some(Status::Current.because("established")),

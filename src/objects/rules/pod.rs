@@ -37,7 +37,7 @@ fn running(pod: &Value) -> Verdict {
 
 fn pending(pod: &Value, now: Timestamp) -> Verdict {
     let unscheduled = Condition::find(pod, "PodScheduled", "False");
-    let Some(condition) = unscheduled.filter(|condition| condition.reason() == "Unschedulable") else {
+    let Some(condition) = unscheduled.filter(|condition| condition.reason == "Unschedulable") else {
         return Status::InProgress.because("pending");
     };
     match time(&pod["metadata"]["creationTimestamp"]) {

@@ -10,7 +10,7 @@ const NO_DEADLINE: i64 = i32::MAX as i64;
 
 pub(super) fn deployment(object: &Value) -> Verdict {
     let progressing =
-        |reason: &str| Condition::all(object).find(|c| c.state().0 == "Progressing" && c.reason() == reason);
+        |reason: &str| Condition::all(object).find(|c| c.name == "Progressing" && c.reason == reason);
     if let Some(condition) = progressing("ProgressDeadlineExceeded") {
         return Status::Failed.because(condition.explain("past its progress deadline"));
     }
@@ -26,7 +26,7 @@ pub(super) fn deployment(object: &Value) -> Verdict {
         return Status::InProgress.because("not reported available yet");
     }
     let has_deadline = number(&object["spec"]["progressDeadlineSeconds"]).is_some_and(|s| s != NO_DEADLINE);
-    if has_deadline && progressing("NewReplicaSetAvailable").is_none_or(|c| c.state().1 != "True") {
+    if has_deadline && progressing("NewReplicaSetAvailable").is_none_or(|c| c.status != "True") {
         return Status::InProgress.because("its new ReplicaSet is not available yet");
     }
     all_ready(wanted)

@@ -209,7 +209,7 @@ fn files() {
             .stdin(MISSING)
             .says("found no configmap/missing"),
         case("standard input, read twice", "-f -").stdin(A).differs(Fails, Succeeds, "`--for=create -f -`"),
-        file("no kind", b"a: b").both(Fails).says("app.yaml, document 1 has no `kind`"),
+        file("no kind", b"a: b").both(Fails).says("app.yaml, document 1: it has no `kind`"),
         file("an open quote", format!("{A}x: 'a").as_bytes()).both(Fails).says("line 5"),
         file("text after the end", format!("{A}...\n{B}").as_bytes()).differs(
             Succeeds,
