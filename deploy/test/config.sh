@@ -38,9 +38,9 @@ cat >"$recipe/podbell.yaml" <<'END'
 x-defaults: &on {log: , rateLimit: {interval: 0}}
 kubernetesEvents:
 shutdownTimeout:
-resync: {timeout: 5 min, relistEvery: PT1H}
+resync: {timeout: 5min, relistEvery: 1.5h}
 listeners:
-  - {<<: *on, name: 1, timeout: "00:01:30", resyncEvery: "1h, 30m", match: {excludeNamespaces: }}
+  - {<<: *on, name: 1, timeout: 1m30s, resyncEvery: 1h 30m, match: {excludeNamespaces: }}
 END
 expect "podbell accepts bare keys, anchors and every form of duration" check
 expect "and so does helm" packed accepted

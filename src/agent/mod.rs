@@ -107,7 +107,7 @@ impl Agent {
         let (started, path, mut shutdown) =
             (Instant::now(), self.config_file.clone(), std::pin::pin!(shutdown));
         let mut loaded = tokio::select! {
-            loaded = blocking(move || Loaded::new(path.as_deref())) => loaded.map_err(Error::usage)?,
+            loaded = blocking(move || Loaded::new(path.as_deref())) => loaded.map_err(|error| Error::usage(error.to_string()))?,
             () = &mut shutdown => return Ok(()),
         };
         if self.config_file.is_none() && !self.own.is_empty() {
@@ -139,7 +139,7 @@ impl Agent {
 
     fn check(&self, name: &str, settings: &str, listener: &impl Listener) -> Result<ListenerSettings, Error> {
         let settings = config::own_listener(name, settings, listener.per_event())
-            .map_err(|cause| refusal(name, &cause))?;
+            .map_err(|cause| refusal(name, &cause.to_string()))?;
         if self.own.iter().any(|(other, _)| other.name == name) {
             return Err(refusal(name, "the name is repeated; give each its own"));
         }

@@ -80,7 +80,7 @@ impl Reloader {
         let (path, mut sources) = (self.path.clone(), Sources::default());
         let config;
         (config, self.sources) = blocking(move || (Config::load(&path, &mut sources), sources)).await;
-        let config = self.overrides.apply(config?);
+        let config = self.overrides.apply(config.map_err(|error| error.to_string())?);
         self.state.check(&config.listeners)?;
         let prepared = supervisor.prepare(&config.listeners).await?;
         Ok((config, prepared))

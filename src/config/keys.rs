@@ -22,7 +22,7 @@ pub(super) struct Root {
     pub state_dir: Option<StateSetting>,
     pub resync: Option<Resync>,
     /// How long to go on delivering after SIGTERM. Default: 10s.
-    pub shutdown_timeout: Option<Span>,
+    pub shutdown_timeout: Option<Span<0>>,
     /// Report failing deliveries and refused reloads as Kubernetes Events. Default: false.
     pub kubernetes_events: Option<bool>,
     pub log: Option<Log>,
@@ -39,7 +39,7 @@ pub(super) struct Resync {
     /// How long the startup resync may keep podbell unready. Default: 60s.
     pub timeout: Option<Span>,
     /// How often to list the pods again as a safety net, give or take a quarter. Default: 30m.
-    pub relist_every: Option<Span>,
+    pub relist_every: Option<Span<1000>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -90,7 +90,7 @@ pub(super) struct Listener {
     /// For each command or request. Default: 30s.
     pub timeout: Option<Span>,
     /// How often to announce every pod again. Unset: never.
-    pub resync_every: Option<Span>,
+    pub resync_every: Option<Span<100>>,
     /// How many calls may be under way at once. Needs a per-event listener. Default: 1.
     #[schemars(range(min = 1, max = 64))]
     pub concurrency: Option<u32>,
@@ -117,7 +117,7 @@ pub(super) struct Listener {
 #[serde(deny_unknown_fields)]
 pub(super) struct RateLimit {
     /// The least time between notifications; 0s for no limit. Default: 500ms.
-    pub interval: Option<Span>,
+    pub interval: Option<Span<0>>,
     /// How many may go out back to back after a quiet spell. Default: 1.
     #[schemars(range(min = 1, max = 10_000))]
     pub burst: Option<u32>,

@@ -15,20 +15,21 @@ use std::{
 };
 
 use schemars::{Schema, generate::SchemaSettings, transform::RecursiveTransform};
-use tracing::warn;
 
 pub(crate) use listener::own_listener;
 pub(crate) use overrides::Overrides;
 pub(crate) use scalar::StateSetting;
 pub(crate) use sources::Sources;
+pub(crate) use warnings::Warning;
 
 use crate::{
     host::HostPaths,
     logging::{Format, Level},
     notifier::ConfiguredListener,
-    util::{duration, yaml::Document},
+    util::yaml::{Document, Fault},
 };
-use scalar::Span;
+
+const DEFAULT: &str = "listeners: [{name: log, log: {}}]";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Config {
@@ -43,10 +44,7 @@ pub(crate) struct Config {
     pub socket: Option<PathBuf>,
     pub host: HostPaths,
     pub listeners: Vec<ConfiguredListener>,
-    /// Keys that are accepted but empty, each with its line.
-    pub warnings: Vec<String>,
-    /// The file has no `listeners`, as when it is cut off.
-    lacks_listeners: bool,
+    pub warnings: Vec<Warning>,
 }
 
 /// A configuration, with where it came from.
@@ -58,10 +56,11 @@ pub(crate) struct Loaded {
     pub overrides: Overrides,
 }
 
-/// A key whose value is refused, by its dotted path below whatever is being read.
-struct Fault {
-    key: String,
-    cause: String,
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {fault}", path.display())]
+pub(crate) struct Error {
+    pub path: PathBuf,
+    pub fault: Fault,
 }
 
 /// Resolves paths against the configuration's directory, and remembers what it reads.
@@ -72,11 +71,11 @@ struct Files<'a> {
 
 impl Loaded {
     /// With no path, the defaults.
-    pub(crate) fn new(path: Option<&Path>) -> Result<Self, String> {
+    pub(crate) fn new(path: Option<&Path>) -> Result<Self, Error> {
         let mut sources = Sources::default();
         let config = match path {
             Some(path) => Config::load(path, &mut sources)?,
-            None => Config { lacks_listeners: false, ..Config::parse("{}", Path::new(""), &mut sources)? },
+            None => Config::parse(DEFAULT, Path::new(""), &mut sources).expect("the default is valid"),
         };
         Ok(Self { config, path: path.map(Path::to_owned), sources, overrides: Overrides::default() })
     }
@@ -88,12 +87,16 @@ impl Loaded {
 
 impl Config {
     /// `sources` learns of every file that was tried, whatever the outcome.
-    pub(crate) fn load(path: &Path, sources: &mut Sources) -> Result<Self, String> {
+    pub(crate) fn load(path: &Path, sources: &mut Sources) -> Result<Self, Error> {
         let dir = path.parent().unwrap_or(Path::new(""));
-        sources
-            .read(path)
-            .and_then(|text| Self::parse(&text, dir, sources))
-            .map_err(|cause| format!("{}: {cause}", path.display()))
+        let config = sources.read(path).and_then(|text| Self::parse(&text, dir, sources));
+        config.map_err(|fault| Error { path: path.to_owned(), fault })
+    }
+
+    /// The content of a file as podbell reads it, for a reader with other rules, such as Helm.
+    pub(crate) fn to_json(text: &str) -> Result<serde_json::Value, Fault> {
+        let document = Document::parse(text)?;
+        document.read::<keys::Root>().map(|_| document.to_json())
     }
 
     pub(crate) fn schema() -> String {
@@ -122,70 +125,45 @@ impl Config {
     }
 
     pub(crate) fn log_warnings(&self) {
-        warnings::log(&self.warnings);
-        self.missing_listeners().inspect(|warning| warn!("{warning}"));
+        self.warnings.iter().for_each(Warning::log);
     }
 
-    pub(crate) fn missing_listeners(&self) -> Option<&'static str> {
-        self.lacks_listeners.then_some(
-            "the configuration has no `listeners`, so podbell only logs; check that the file is whole, or add the key",
-        )
-    }
-
-    fn parse(text: &str, dir: &Path, sources: &mut Sources) -> Result<Self, String> {
+    fn parse(text: &str, dir: &Path, sources: &mut Sources) -> Result<Self, Fault> {
         let document = Document::parse(text)?;
-        if document.is_empty() {
-            return Err("the file is empty; add your listeners, or write `listeners: []` to have none".into());
+        let empty =
+            || Fault::new("", "the file is empty; add your listeners, or write `listeners: []` to have none");
+        let mut root = document.read::<Option<keys::Root>>()?.ok_or_else(empty)?;
+        let mut warnings = warnings::find(&document);
+        if root.listeners.is_none() {
+            root.listeners = Document::parse(DEFAULT)?.read::<keys::Root>()?.listeners;
+            warnings.push(Warning::no_listeners());
         }
-        Self::check(document.read()?, &document, &mut Files { dir, sources })
-            .map_err(|fault| fault.place(&document))
+        Self::check(root, warnings, &mut Files { dir, sources }).map_err(|fault| document.refuse(fault))
     }
 
-    fn check(root: keys::Root, document: &Document<'_>, files: &mut Files<'_>) -> Result<Self, Fault> {
-        let (resync, log, server) =
-            (root.resync.unwrap_or_default(), root.log.unwrap_or_default(), root.server.unwrap_or_default());
-        let keys::Host { cgroups, proc } = root.host.unwrap_or_default();
-        let host = HostPaths {
-            cgroups: files.optional("host.cgroups", cgroups)?,
-            proc: files.optional("host.proc", proc)?,
-        };
+    fn check(root: keys::Root, warnings: Vec<Warning>, files: &mut Files<'_>) -> Result<Self, Fault> {
+        let (resync, log) = (root.resync.unwrap_or_default(), root.log.unwrap_or_default());
+        let (server, host) = (root.server.unwrap_or_default(), root.host.unwrap_or_default());
         Ok(Self {
             state: match root.state_dir.unwrap_or_default() {
                 StateSetting::At(path) => StateSetting::At(files.path("stateDir", &path)?),
                 other => other,
             },
-            resync_timeout: at_least("resync.timeout", resync.timeout, Duration::from_millis(1))?
-                .unwrap_or(Duration::from_secs(60)),
-            relist_every: at_least("resync.relistEvery", resync.relist_every, Duration::from_secs(1))?
-                .unwrap_or(Duration::from_secs(1800)),
+            resync_timeout: resync.timeout.map_or(Duration::from_secs(60), |span| span.0),
+            relist_every: resync.relist_every.map_or(Duration::from_secs(1800), |span| span.0),
             shutdown_timeout: root.shutdown_timeout.map_or(Duration::from_secs(10), |span| span.0),
             kubernetes_events: root.kubernetes_events == Some(true),
             log_format: log.format.unwrap_or_default(),
             log_level: log.level.unwrap_or_default(),
             http: server.http.map(|address| address.0),
             socket: files.optional("server.socket", server.socket)?,
-            lacks_listeners: root.listeners.is_none(),
-            listeners: match root.listeners {
-                Some(listeners) => listener::check_all(listeners, files)?,
-                None => vec![listener::default_log()],
+            host: HostPaths {
+                cgroups: files.optional("host.cgroups", host.cgroups)?,
+                proc: files.optional("host.proc", host.proc)?,
             },
-            host,
-            warnings: warnings::find(document),
+            listeners: listener::check_all(root.listeners.unwrap_or_default(), files)?,
+            warnings,
         })
-    }
-}
-
-impl Fault {
-    fn new(key: &str, cause: impl Into<String>) -> Self {
-        Self { key: key.to_owned(), cause: cause.into() }
-    }
-
-    fn below(self, parent: &str) -> Self {
-        Self { key: format!("{parent}.{}", self.key), ..self }
-    }
-
-    fn place(self, document: &Document<'_>) -> String {
-        document.fault(&self.key, &self.cause)
     }
 }
 
@@ -200,16 +178,6 @@ impl Files<'_> {
 
     fn optional(&self, key: &str, path: Option<PathBuf>) -> Result<Option<PathBuf>, Fault> {
         path.map(|path| self.path(key, &path)).transpose()
-    }
-}
-
-fn at_least(key: &str, span: Option<Span>, least: Duration) -> Result<Option<Duration>, Fault> {
-    match span {
-        Some(Span(span)) if span < least => Err(Fault::new(
-            key,
-            format!("must be at least {}; remove the key for its default", duration::show(least)),
-        )),
-        _ => Ok(span.map(|span| span.0)),
     }
 }
 

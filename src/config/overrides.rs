@@ -2,10 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf};
 
-use super::{
-    Config, StateSetting,
-    scalar::{Address, Text},
-};
+use super::{Config, StateSetting, scalar::Address};
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Deployment")]
@@ -14,7 +11,8 @@ pub(crate) struct Overrides {
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
     /// Where to serve probes and metrics, such as :9470; overrides server.http
-    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    #[arg(long, value_name = "ADDRESS")]
+    #[arg(value_parser = |text: &str| Address::try_from(text.to_owned()).map(|address| address.0))]
     http: Option<SocketAddr>,
     /// The API's socket; overrides server.socket
     #[arg(long, value_name = "PATH")]
@@ -37,8 +35,4 @@ impl Overrides {
         config.host.proc = host_proc.or(config.host.proc);
         config
     }
-}
-
-fn address(text: &str) -> Result<SocketAddr, String> {
-    Address::try_from(Text(text.to_owned())).map(|address| address.0)
 }

@@ -2,28 +2,30 @@
 
 use std::{
     borrow::Cow,
-    net::{Ipv6Addr, SocketAddr, ToSocketAddrs},
+    net::{Ipv6Addr, SocketAddr},
     path::PathBuf,
     time::Duration,
 };
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Deserialize;
 
+use super::Fault;
 use crate::util::duration;
 pub(super) use crate::util::scalar::Text;
 
-#[derive(Clone, Copy, serde::Deserialize)]
-#[serde(try_from = "Text")]
-pub(super) struct Span(pub Duration);
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Span<const LEAST_MILLIS: u64 = 1>(pub Duration);
 
 /// `host:port`, or `:port` for every address.
-#[derive(serde::Deserialize)]
-#[serde(try_from = "Text")]
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
 pub(super) struct Address(pub SocketAddr);
 
 /// A directory, or `false`.
-#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
-#[serde(try_from = "Text")]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
 pub(crate) enum StateSetting {
     #[default]
     Default,
@@ -31,51 +33,48 @@ pub(crate) enum StateSetting {
     At(PathBuf),
 }
 
-impl TryFrom<Text> for StateSetting {
-    type Error = String;
+impl TryFrom<String> for StateSetting {
+    type Error = Fault;
 
-    fn try_from(Text(text): Text) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, Fault> {
+        let remedy =
+            format!("write false for no state, ./{text} for a directory, or remove the key for the default");
         match text.to_lowercase().as_str() {
             "false" => Ok(Self::Off),
             // These are meant as a switch more often than as a directory's name.
-            "true" | "yes" | "on" | "no" | "off" | "none" => Err(format!(
-                "{text:?} is ambiguous; write false for no state, ./{text} for a directory, or remove the key for the default"
-            )),
+            "true" | "yes" | "on" | "no" | "off" | "none" => {
+                Err(Fault::new("", format!("{text:?} is ambiguous; {remedy}")))
+            }
             _ => Ok(Self::At(text.into())),
         }
     }
 }
 
-impl TryFrom<Text> for Span {
-    type Error = String;
+impl<const LEAST_MILLIS: u64> TryFrom<String> for Span<LEAST_MILLIS> {
+    type Error = duration::Error;
 
-    fn try_from(Text(text): Text) -> Result<Self, String> {
-        duration::parse(&text).map(Self)
+    fn try_from(text: String) -> Result<Self, duration::Error> {
+        let (span, least) = (duration::parse(&text)?, Duration::from_millis(LEAST_MILLIS));
+        if span < least { Err(duration::Error::Below(least)) } else { Ok(Self(span)) }
     }
 }
 
-impl TryFrom<Text> for Address {
-    type Error = String;
+impl TryFrom<String> for Address {
+    type Error = Fault;
 
-    fn try_from(Text(text): Text) -> Result<Self, String> {
-        let address = match text.split_once(':') {
-            Some(("", port)) => {
-                port.parse().ok().map(|port| SocketAddr::new(Ipv6Addr::UNSPECIFIED.into(), port))
-            }
-            Some(("localhost", port)) => {
-                format!("127.0.0.1:{port}").to_socket_addrs().ok().and_then(|mut found| found.next())
-            }
-            _ => text.parse().ok(),
+    fn try_from(text: String) -> Result<Self, Fault> {
+        let address = match text.strip_prefix(':') {
+            Some(port) => port.parse().ok().map(|port| SocketAddr::new(Ipv6Addr::UNSPECIFIED.into(), port)),
+            None => text.replace("localhost:", "127.0.0.1:").parse().ok(),
         };
-        address.map(Self).ok_or_else(|| {
-            format!(r#"{text:?} is not an address; write it like ":9470" or "127.0.0.1:9470""#)
-        })
+        let remedy = r#"write it like ":9470" or "127.0.0.1:9470""#;
+        address.map(Self).ok_or_else(|| Fault::new("", format!("{text:?} is not an address; {remedy}")))
     }
 }
 
 macro_rules! schema {
-    ($type:ident, $schema:tt) => {
-        impl JsonSchema for $type {
+    ($type:ident $(<$least:ident>)?, $schema:tt) => {
+        impl$(<const $least: u64>)? JsonSchema for $type$(<$least>)? {
             fn schema_name() -> Cow<'static, str> {
                 stringify!($type).into()
             }
@@ -86,12 +85,9 @@ macro_rules! schema {
     };
 }
 
-// The chart enforces the schema, so it must take all that `duration::parse` does: `5 min`, `PT5M`, `00:05:00`.
-const SPAN: &str = concat!(
-    "^[-+]?(0|[Pp][Tt].+|[0-9]+:[0-9]+:[0-9.,]+|([0-9.,]+ *",
-    "(h|hrs?|hours?|m|mins?|minutes?|[muµμn]?s(ecs?)?|(milli|micro|nano)s?|(milli|micro|nano)?seconds?),? *)+)$",
-);
+// The chart enforces the schema, so it must take all that `duration::parse` does.
+const SPAN: &str = "^[-+]?(0|([0-9.]+(h|m|mins?|[muµμn]?s) *)+)$";
 
-schema!(Span, {"type": ["string", "integer"], "pattern": SPAN, "minimum": 0, "maximum": 0});
+schema!(Span<N>, {"type": ["string", "integer"], "pattern": SPAN, "minimum": 0, "maximum": 0});
 schema!(Address, {"type": "string", "pattern": ":[0-9]+$"});
 schema!(StateSetting, {"anyOf": [{"type": "string"}, {"const": false}]});

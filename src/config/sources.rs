@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use ring::digest::{SHA256, digest};
 
-use crate::util::{file, text};
+use crate::util::{file, text, yaml::Fault};
 
 const LARGEST: u64 = 1024 * 1024;
 
@@ -14,10 +14,10 @@ pub(crate) struct Sources(Vec<(PathBuf, Option<String>)>);
 
 impl Sources {
     /// Reads a text file of at most 1 MiB.
-    pub(super) fn read(&mut self, path: &Path) -> Result<String, String> {
+    pub(crate) fn read(&mut self, path: &Path) -> Result<String, Fault> {
         let bytes = bytes(path);
         self.0.push((path.to_owned(), bytes.as_deref().ok().map(hash)));
-        text::decode(&bytes?)
+        text::decode(&bytes?).map_err(|cause| Fault::new("", cause))
     }
 
     /// The same files as they are now. Content is compared, so a swapped symlink is no special case.
@@ -36,10 +36,12 @@ impl Sources {
     }
 }
 
-fn bytes(path: &Path) -> Result<Vec<u8>, String> {
+fn bytes(path: &Path) -> Result<Vec<u8>, Fault> {
     file::read(path, LARGEST)
-        .map_err(|error| format!("cannot read it: {error}; check the path and its permissions"))?
-        .ok_or_else(|| "it is over the limit of 1 MiB; make it smaller".into())
+        .map_err(|error| {
+            Fault::new("", format!("cannot read it: {error}; check the path and its permissions"))
+        })?
+        .ok_or_else(|| Fault::new("", "it is over the limit of 1 MiB; make it smaller"))
 }
 
 fn hash(bytes: &[u8]) -> String {

@@ -2,7 +2,11 @@ use super::*;
 use crate::listener::{Argv, Kind, exec::ExecSettings};
 
 fn parse(text: &str) -> Result<Config, String> {
-    Config::parse(text, Path::new("/etc/podbell"), &mut Sources::default())
+    Config::parse(text, Path::new("/etc/podbell"), &mut Sources::default()).map_err(|fault| fault.to_string())
+}
+
+fn warnings(text: &str) -> Vec<String> {
+    parse(text).unwrap().warnings.iter().map(|warning| warning.cause.to_string()).collect()
 }
 
 const PLAIN: &str = "\
@@ -39,7 +43,7 @@ fn the_state_is_a_directory_or_off_and_a_word_that_could_be_either_is_refused() 
 fn a_file_without_listeners_gives_the_documented_defaults_and_a_warning() {
     for text in ["{}", "x-anchor: 1", "listeners:\nserver:\nresync:\nlog:\n"] {
         let config = parse(text).unwrap();
-        assert!(config.missing_listeners().is_some());
+        assert!(config.warnings.contains(&Warning::no_listeners()));
         assert_eq!((config.resync_timeout.as_secs(), config.relist_every.as_secs()), (60, 1800));
         assert_eq!((config.http, config.socket, config.state), (None, None, StateSetting::Default));
         assert_eq!(
@@ -50,7 +54,7 @@ fn a_file_without_listeners_gives_the_documented_defaults_and_a_warning() {
         );
     }
     let none = parse("listeners: []").unwrap();
-    assert_eq!((none.missing_listeners(), none.listeners), (None, vec![]));
+    assert_eq!((none.warnings, none.listeners), (vec![], vec![]));
 }
 
 #[test]
@@ -86,14 +90,83 @@ listeners:
 }
 
 #[test]
-fn numbers_stay_as_they_are_written() {
-    let config =
-        parse("listeners: [{name: 1, exec: {command: [run, 5, 1.10, 0x1F, 1e3, 0755, true]}}]").unwrap();
-    let words = ["run", "5", "1.10", "0x1F", "1e3", "0755", "true"].map(String::from);
-    assert_eq!(
-        config.listeners[0].kind,
-        Kind::Exec(ExecSettings::PerNotification(Argv::new(words.into()).unwrap()))
-    );
+fn text_stays_as_it_is_typed_wherever_it_comes_from() {
+    let direct = "listeners:
+- {name: a, match: {labels: {WORD: WORD}, annotations: WORD, reasons: [WORD]}, exec: {command: [WORD, WORD]}}
+- {name: b, file: {path: WORD, template: WORD}}
+- {name: c, webhook: {url: 'http://h', headers: {WORD: WORD}, onCreated: {path: WORD}}}";
+    let indirect = "x-a: [&w WORD, &pair {*w : *w}, &run {command: [*w, *w]}, &both {<<: *run}]
+listeners:
+- {name: a, match: {labels: {<<: *pair}, annotations: *w, reasons: [*w]}, exec: {<<: [*both]}}
+- {name: b, file: {path: *w, template: *w}}
+- {name: c, webhook: {url: 'http://h', headers: *pair, onCreated: {path: *w}}}";
+    let huge = "1234567890123456789012345678901234567890";
+    for word in
+        ["True", "TRUE", "False", "true", "yes", "5", "1.10", "0x1F", "0o17", "1e3", "0644", "1_000", huge]
+    {
+        let quoted = parse(&direct.replace("WORD", &format!("'{word}'"))).unwrap();
+        let argv = Argv::new(vec![word.into(); 2]).unwrap();
+        assert_eq!(quoted.listeners[0].kind, Kind::Exec(ExecSettings::PerNotification(argv)));
+        assert!(
+            quoted.listeners[0]
+                .settings
+                .policy
+                .view
+                .matching
+                .labels
+                .matches(&[(word.into(), word.into())].into())
+        );
+        for text in [direct, indirect] {
+            assert_eq!(parse(&text.replace("WORD", word)).as_ref(), Ok(&quoted), "{word}");
+        }
+    }
+}
+
+/// In place of each space, and beside it.
+#[test]
+fn a_pasted_space_is_named_wherever_it_is() {
+    let text = "stateDir: state\nlisteners:\n  - name: a\n    match:\n      labels: {app: web, b: c}\n      hasIP: true\n    exec:\n      command: [rm, -f, 'a b']\n";
+    let expected = parse(text).unwrap();
+    for c in
+        "\u{A0}\u{AD}\u{1B}\u{2002}\u{2009}\u{200B}\u{200D}\u{200E}\u{202F}\u{2060}\u{3000}\u{FEFF}".chars()
+    {
+        for (at, _) in text.match_indices([' ', '\n']) {
+            for rest in [&text[at..], &text[at + 1..]] {
+                let pasted = format!("{}{c}{rest}", &text[..at]);
+                let said = match parse(&pasted) {
+                    // YAML skips a byte-order mark at the start of a line.
+                    Ok(config) if config == expected => continue,
+                    Ok(_) => warnings(&pasted).concat(),
+                    Err(error) => error,
+                };
+                let line = format!("line {}", pasted[..=at - 1].matches('\n').count() + 1);
+                assert!(
+                    said.contains(&format!("U+{:04X}", u32::from(c))) && said.contains(&line),
+                    "{pasted:?}: {said}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_look_alike_is_named_and_prose_is_left_alone() {
+    for (old, new, expected) in [
+        ("name: a", "name: “a”", "line 3 has a typographic quote, U+201C"),
+        ("- name: b", "– name: b", "line 7 has a typographic dash"),
+        ("timeout: 6s", "timeout：6s", "line 9 has a look-alike of an ASCII character"),
+        ("name: b", "n\u{430}me: b", "line 7 has a non-Latin letter, U+0430"),
+    ] {
+        let error = parse(&PLAIN.replace(old, new)).unwrap_err();
+        assert!(error.contains(expected), "{new}: {error}");
+    }
+    let command =
+        |words: &str| warnings(&PLAIN.replacen("log: {}", &format!("exec: {{command: [{words}]}}"), 1));
+    assert!(command("rm, –f")[0].starts_with("line 6: listeners[0].exec.command[1]: has a typographic dash"));
+    assert!(command("echo, ‘a’")[0].contains("has a typographic quote"));
+    assert_eq!(command("echo, it’s “done” – привет"), [""; 0]);
+    let error = parse(&format!("# a\u{A0}b\n  # c\u{A0}d\n{PLAIN}x: 1 # e\u{A0}f")).unwrap_err();
+    assert!(!error.contains("U+"), "{error}");
 }
 
 #[test]
@@ -125,7 +198,11 @@ fn a_fault_names_its_line_its_key_and_a_remedy() {
         ("hasIP: true", "namespaces: []", "line 4: listeners[0].match.namespaces: the list is empty"),
         ("hasIP: true", "namespaces: [kube-*]", "\"kube-*\" cannot be a namespace"),
         ("hasIP: true", "namespaces: ", "line 4: listeners[0].match.namespaces: the list is empty"),
-        ("hasIP: true", "hasIP: ", "line 4: listeners[0].match.hasIP: expected true or false, found nothing"),
+        (
+            "hasIP: true",
+            "hasIP: ",
+            "line 4: listeners[0].match.hasIP: expected true or false with no quotes, found nothing",
+        ),
         ("{app: web}", "", "line 4: listeners[0].match.labels: expected a selector"),
         ("timeout: 6s", "concurrency: 2", "line 9: listeners[1].concurrency: needs a per-event listener"),
         ("timeout: 6s", "giveUpAfter: 1h", "line 9: listeners[1].giveUpAfter: needs a per-event listener"),
@@ -167,10 +244,10 @@ fn a_fault_names_its_line_its_key_and_a_remedy() {
             "track: [ips]\n    sticky: true",
             "line 9: listeners[1].track: a sticky listener tracks nothing",
         ),
-        ("timeout: 6s", "exec: {command: [a]}", "line 9: listeners[1].exec: `b` has log already"),
-        ("    log: {}\n", "", "line 3: listeners[0]: `a` has no kind"),
+        ("timeout: 6s", "exec: {command: [a]}", "line 9: listeners[1].exec: log is set too"),
+        ("    log: {}\n", "", "line 3: listeners[0]: has no kind"),
         ("log: {}", "file:", "line 6: listeners[0].file: the key `path` is missing"),
-        ("log: {}", "file: {path: a}", "line 10: listeners[1].file.path: listeners[0] writes this file too"),
+        ("log: {}", "file: {path: a}", "line 10: listeners[1].file.path: is also written by listeners[0]"),
         (
             "log: {}",
             "file: {path: a, template: '{{ x'}",
@@ -195,11 +272,29 @@ fn a_fault_names_its_line_its_key_and_a_remedy() {
             "never sends it",
         ),
         ("stateDir: state", "server: {http: 9470}", "line 1: server.http: \"9470\" is not an address"),
-        ("stateDir: state", "stateDir: a\nstateDir: b", "duplicate entry with key \"stateDir\""),
+        ("stateDir: state", "stateDir: a\nstateDir: b", "line 2: the key is repeated"),
         ("stateDir: state", "stateDir: a\n---", "several YAML documents"),
         ("    timeout: 5s", "\ttimeout: 5s", "indent with spaces"),
-        ("stateDir: ", "stateDir:\u{A0}", "line 1 has a non-breaking space"),
-        ("stateDir: ", "```yaml\nstateDir: ", "remove the Markdown fence on line 1"),
+        ("stateDir: ", "stateDir:\u{A0}", "line 1 has a no-break space"),
+        ("stateDir: ", "```yaml\nstateDir: ", "remove the Markdown fence"),
+        (
+            "{app: web}",
+            "{app: null}",
+            "line 4: listeners[0].match.labels.app: expected text (in quotes if it is null",
+        ),
+        ("hasIP: true", "hasIP: 'true'", "line 4: listeners[0].match.hasIP: expected true or false"),
+        (
+            "timeout: 6s",
+            "rateLimit: {burst: 010}",
+            "line 9: listeners[1].rateLimit.burst: expected a whole number",
+        ),
+        ("timeout: 6s", "<<: 1", "line 9: the merge key << needs a map"),
+        ("5s", "{{ .Values.timeout }}", "line 5: a key is not text"),
+        (
+            "stateDir: state",
+            "log: {level: wran}",
+            "line 1: log.level: unknown value `wran`; did you mean `warn`?",
+        ),
     ];
     for (old, new, expected) in cases {
         let error = parse(&PLAIN.replace(old, new)).unwrap_err();
@@ -239,7 +334,7 @@ fn the_limits_hold() {
     };
     assert_eq!(parse(&listeners(64)).unwrap().listeners.len(), 64);
     assert!(parse(&listeners(65)).unwrap_err().contains("limit of 64"));
-    assert!(Loaded::new(Some(Path::new("/dev/zero"))).err().unwrap().contains("limit of 1 MiB"));
+    assert!(Loaded::new(Some(Path::new("/dev/zero"))).err().unwrap().to_string().contains("limit of 1 MiB"));
 }
 
 #[test]
@@ -261,7 +356,7 @@ fn an_empty_key_is_accepted_with_a_warning() {
         ),
         ("stateDir: state", "stateDir:", "line 1: stateDir: is empty"),
     ] {
-        let warnings = parse(&PLAIN.replacen(old, new, 1)).unwrap().warnings;
+        let warnings = warnings(&PLAIN.replacen(old, new, 1));
         assert!(matches!(&warnings[..], [warning] if warning.starts_with(expected)), "{new}: {warnings:?}");
     }
     for (old, new) in [
@@ -270,8 +365,8 @@ fn an_empty_key_is_accepted_with_a_warning() {
         ("hasIP: true", "excludeNamespaces: []"),
         ("log: {}", "webhook: {url: 'http://h', onDeleted: }"),
     ] {
-        assert_eq!(parse(&PLAIN.replace(old, new)).unwrap().warnings, [""; 0], "{new}");
+        assert_eq!(warnings(&PLAIN.replace(old, new)), [""; 0], "{new}");
     }
     let many: String = (0..64).map(|n| format!("- {{name: l{n}, match: , log: }}\n")).collect();
-    assert_eq!(parse(&format!("listeners:\n{many}")).unwrap().warnings[10..], ["54 more keys are empty"]);
+    assert_eq!(warnings(&format!("listeners:\n{many}"))[10..], ["54 more keys have warnings"]);
 }

@@ -1,70 +1,73 @@
-//! Keys that are accepted but say nothing, as a half-edited file or an unset template value leaves them.
+//! What is accepted but unlikely to be meant, as a half-edited file, an unset value or a paste leaves it.
 
 use serde_json::Value;
 use tracing::warn;
 
-use crate::util::yaml::Document;
+use crate::util::yaml::{Document, Fault, pasted};
 
-/// Finding a key's line reads the file again.
 const MAX_WARNINGS: usize = 10;
+const EMPTY: &str = "the configuration has an empty key";
+const PASTED: &str = "the configuration has a character that may have been pasted";
 
-/// One line for each such key, with its place and a remedy.
-pub(super) fn find(document: &Document<'_>) -> Vec<String> {
-    let mut found = Vec::new();
-    visit("", &document.to_json(), &mut found);
-    let more = found.len().saturating_sub(MAX_WARNINGS);
-    let placed = found.iter().take(MAX_WARNINGS).map(|(path, effect)| {
-        document.fault(path, &format!("is empty, so {effect}; give it a value, or remove the key"))
-    });
-    placed.chain((more > 0).then(|| format!("{more} more keys are empty"))).collect()
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Warning {
+    /// The log's message.
+    title: &'static str,
+    pub cause: Fault,
 }
 
-pub(super) fn log(warnings: &[String]) {
-    for cause in warnings {
-        warn!(cause, "the configuration has an empty key");
+impl Warning {
+    pub(super) fn no_listeners() -> Self {
+        let cause = "the configuration has no `listeners`, so podbell only logs; check that the file is whole, or add the key";
+        Self { title: "the configuration has no `listeners`", cause: Fault::new("", cause) }
+    }
+
+    pub(crate) fn log(&self) {
+        warn!(cause = self.cause.to_string(), "{}", self.title);
     }
 }
 
-fn visit(path: &str, value: &Value, found: &mut Vec<(String, &'static str)>) {
-    match value {
-        Value::Array(items) => {
-            for (index, item) in items.iter().enumerate() {
-                visit(&format!("{path}.{index}"), item, found);
-            }
-        }
-        // The keys of these maps are the user's own, and an empty value there means just that.
-        Value::Object(_) if [".labels", ".annotations", ".headers"].iter().any(|map| path.ends_with(map)) => {
-        }
-        Value::Object(map) => {
-            for (key, value) in map {
-                let below = format!("{path}.{key}");
-                match effect(path, key, value) {
-                    Some(effect) => found.push((below, effect)),
-                    None => visit(&below, value, found),
-                }
-            }
-        }
-        _ => {}
+pub(super) fn find(document: &Document<'_>) -> Vec<Warning> {
+    let mut found = Vec::new();
+    visit("", "", &document.to_json(), &mut found);
+    if found.len() > MAX_WARNINGS {
+        let more = found.len() - MAX_WARNINGS;
+        found.truncate(MAX_WARNINGS + 1);
+        found[MAX_WARNINGS].cause = Fault::new("", format!("{more} more keys have warnings"));
+    }
+    found.into_iter().map(|warning| Warning { cause: document.place(warning.cause), ..warning }).collect()
+}
+
+/// `parent` is empty, or ends in a dot.
+fn visit(parent: &str, key: &str, value: &Value, found: &mut Vec<Warning>) {
+    let path = if key.is_empty() { parent.to_owned() } else { format!("{parent}{key}.") };
+    let mut add = |title, cause: String| found.push(Warning { title, cause: Fault::new(&path, cause) });
+    if let Some(effect) = if_empty(parent, key, value) {
+        add(EMPTY, format!("is empty, so {effect}; give it a value, or remove the key"));
+    } else if let Some(name) = value.as_str().and_then(pasted::in_value) {
+        add(PASTED, format!("has {name}, which is taken as it is; retype it if it was pasted"));
+    }
+    value.as_object().into_iter().flatten().for_each(|(key, value)| visit(&path, key, value, found));
+    for (index, item) in value.as_array().into_iter().flatten().enumerate() {
+        visit(&path, &index.to_string(), item, found);
     }
 }
 
 /// What follows from `key` being empty, if it is.
-fn effect(parent: &str, key: &str, value: &Value) -> Option<&'static str> {
-    let is_empty = match value {
-        Value::Null => true,
-        Value::String(text) => text.trim().is_empty(),
-        Value::Object(map) => map.is_empty(),
-        _ => false,
-    };
+fn if_empty(parent: &str, key: &str, value: &Value) -> Option<&'static str> {
+    let is_blank = value.as_str().is_some_and(|text| text.trim().is_empty());
+    let is_empty = is_blank || value.is_null() || value.as_object().is_some_and(|map| map.is_empty());
     match key {
+        // The keys of these maps are the user's own, and an empty value there means just that.
+        _ if ["labels.", "annotations.", "headers."].iter().any(|map| parent.ends_with(map)) => None,
         "match" if is_empty => Some("every pod matches"),
         "labels" | "annotations" | "excludeNamespaces" | "excludeOwnerKinds" if is_empty => {
             Some("it excludes no pod")
         }
-        "template" if is_empty && value.is_string() => Some("it renders nothing"),
+        "template" if is_blank => Some("it renders nothing"),
         // These say something by being there: a listener's kind, and a webhook's request with its defaults.
-        "log" if parent.starts_with(".listeners") => None,
-        "onCreated" | "onDeleted" if parent.ends_with(".webhook") => None,
-        _ => value.is_null().then_some("it has no effect"),
+        "log" if parent.starts_with("listeners") => None,
+        "onCreated" | "onDeleted" if parent.ends_with("webhook.") => None,
+        _ => (value.is_null() && !key.is_empty()).then_some("it has no effect"),
     }
 }

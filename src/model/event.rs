@@ -120,17 +120,8 @@ impl Notification {
             #[serde(flatten)]
             event: &'a Event,
         }
-        let Self {
-            api_version,
-            ref node,
-            ref listener,
-            resync,
-            ref instance,
-            sequence,
-            ref time,
-            dropped,
-            ..
-        } = *self;
+        let Self { api_version, resync, sequence, dropped, .. } = *self;
+        let Self { node, listener, instance, time, .. } = self;
         json_line(&Single { api_version, node, listener, resync, instance, sequence, time, dropped, event })
     }
 }

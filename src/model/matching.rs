@@ -81,16 +81,10 @@ impl Match {
             (self.labels.decides(pod.all_labels()), self.annotations.decides(pod.all_annotations()));
         let others = &pod.cut().containers;
         let is = |wanted: Option<bool>, actual: bool| wanted.is_none_or(|wanted| wanted == actual);
-        let owned_by = |kinds: &[String]| {
-            pod.owner
-                .as_ref()
-                .is_some_and(|owner| kinds.iter().any(|kind| kind.eq_ignore_ascii_case(&owner.kind)))
-        };
-        let restarts = pod
-            .containers
-            .iter()
-            .map(|container| container.restart_count)
-            .fold(others.most_restarts, u32::max);
+        let owner = pod.owner.as_ref().map_or("", |owner| &owner.kind);
+        let owned_by = |kinds: &[String]| kinds.iter().any(|kind| kind.eq_ignore_ascii_case(owner));
+        let restarts =
+            pod.containers.iter().map(|one| one.restart_count).fold(others.most_restarts, u32::max);
         let has_reason = |wanted: &String| {
             let reasons = pod.reason.iter().chain(pod.containers.iter().flat_map(|one| one.reasons()));
             reasons.chain(&others.reasons).any(|reason| reason.eq_ignore_ascii_case(wanted))
@@ -137,9 +131,7 @@ fn some_kinds<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Er
 
 fn some_reasons<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
     // The kubelet's `OutOfnvidia.com/gpu` is one.
-    let is_valid = |reason: &str| {
-        !reason.is_empty() && reason.chars().all(|c| c.is_ascii_alphanumeric() || "./-_".contains(c))
-    };
+    let is_valid = |reason: &str| reason.split(['.', '/']).all(super::selector::is_name);
     names(source, "reason", is_valid).and_then(not_empty)
 }
 
@@ -153,13 +145,10 @@ fn names<'de, D: Deserializer<'de>>(
     noun: &str,
     is_valid: fn(&str) -> bool,
 ) -> Result<Vec<String>, D::Error> {
-    let check = |Text(name)| match is_valid(&name) {
-        true => Ok(name),
-        false => {
-            Err(Error::custom(format!("{name:?} cannot be a {noun}; give each one in full, with no pattern")))
-        }
-    };
-    Vec::deserialize(source)?.into_iter().map(check).collect()
+    let names = Vec::<String>::deserialize(source)?;
+    let refuse =
+        |name: &String| format!("{name:?} cannot be a {noun}; give each one in full, with no pattern");
+    names.iter().find(|name| !is_valid(name)).map(refuse).map_or(Ok(names), |cause| Err(Error::custom(cause)))
 }
 
 /// Whether an empty list means no pod or every pod is a guess that a destructive hook cannot afford.

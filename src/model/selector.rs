@@ -3,10 +3,11 @@
 use std::{borrow::Cow, collections::BTreeMap, fmt};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor, value::MapAccessDeserializer};
+use serde::de::{
+    self, Deserialize, Deserializer, Error as _, MapAccess, Visitor, value::MapAccessDeserializer,
+};
 
 use super::cut::{Found, Metadata};
-use crate::util::scalar::Text;
 
 /// Requirements that must all hold. With none, it selects everything.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,11 +23,23 @@ enum Operator {
     Below(i64),
 }
 
-const FORMS: &str = "write key=value, key!=value, key in (a,b), key notin (a,b), key or !key";
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum BadSelector {
+    #[error("bad selector at {0:?}; write key=value, key!=value, key in (a,b), key notin (a,b), key or !key")]
+    Syntax(String),
+    #[error("bad selector: {0}")]
+    Key(#[from] BadKey),
+    #[error("bad selector: {value:?} cannot be a value of the label {key}; {NAME_RULE}")]
+    Value { key: String, value: String },
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0:?} cannot be a key; after an optional prefix/, {NAME_RULE}")]
+pub(crate) struct BadKey(String);
 
 impl Selector {
     /// Parses `app=web,tier in (a,b),!canary`.
-    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, BadSelector> {
         if text.trim().is_empty() {
             return Ok(Self::default());
         }
@@ -35,26 +48,18 @@ impl Selector {
             in_set = (in_set || c == '(') && c != ')';
             c == ',' && !in_set
         };
-        let parse = |part: &str| {
-            requirement(part.trim()).ok_or_else(|| format!("bad selector at {:?}; {FORMS}", part.trim()))
-        };
+        let parse =
+            |part: &str| requirement(part.trim()).ok_or_else(|| BadSelector::Syntax(part.trim().into()));
         Self::checked(text.split(between_requirements).map(parse).collect::<Result<_, _>>()?)
     }
 
-    /// Requires each key to have just that value.
-    fn equal(pairs: impl IntoIterator<Item = (String, String)>) -> Result<Self, String> {
-        Self::checked(pairs.into_iter().map(|(key, value)| (key, Operator::In(vec![value]))).collect())
-    }
-
     /// Refuses values that no label can have: such a selector is a typo, and would never match.
-    pub(super) fn for_labels(self) -> Result<Self, String> {
+    pub(super) fn for_labels(self) -> Result<Self, BadSelector> {
         for (key, operator) in &self.0 {
             if let Operator::In(values) | Operator::NotIn(values) = operator
                 && let Some(value) = values.iter().find(|value| !value.is_empty() && !is_name(value))
             {
-                return Err(format!(
-                    "bad selector: {value:?} cannot be a value of the label {key}; {NAME_RULE}"
-                ));
+                return Err(BadSelector::Value { key: key.clone(), value: value.clone() });
             }
         }
         Ok(self)
@@ -89,43 +94,35 @@ impl Selector {
         self.0.iter().filter_map(|(key, operator)| Some((key.clone(), value(operator)?))).collect()
     }
 
-    fn checked(requirements: Vec<(String, Operator)>) -> Result<Self, String> {
-        let keys = requirements.iter().try_for_each(|(key, _)| check_key(key));
-        keys.map(|()| Self(requirements)).map_err(|cause| format!("bad selector: {cause}"))
+    fn checked(requirements: Vec<(String, Operator)>) -> Result<Self, BadSelector> {
+        requirements.iter().try_for_each(|(key, _)| check_key(key))?;
+        Ok(Self(requirements))
     }
 }
 
 impl Operator {
     fn holds(&self, key: &str, found: Found<'_>) -> Option<bool> {
         let is_any = |values: &[String]| values.iter().any(|value| found.is(key, value));
+        let number = || if let Found::Kept(value) = found { value.parse::<i64>().ok() } else { None };
         Some(match (self, found) {
             (_, Found::Unknown) | (Self::Above(_) | Self::Below(_), Found::Cut(_)) => return None,
             (Self::In(values), _) => is_any(values),
             (Self::NotIn(values), _) => !is_any(values),
             (Self::Exists, _) => found != Found::Absent,
             (Self::Absent, _) => found == Found::Absent,
-            (Self::Above(bound), Found::Kept(value)) => {
-                value.parse().is_ok_and(|number: i64| number > *bound)
-            }
-            (Self::Below(bound), Found::Kept(value)) => {
-                value.parse().is_ok_and(|number: i64| number < *bound)
-            }
-            (Self::Above(_) | Self::Below(_), Found::Absent) => false,
+            (Self::Above(bound), _) => number().is_some_and(|number| number > *bound),
+            (Self::Below(bound), _) => number().is_some_and(|number| number < *bound),
         })
     }
 }
 
 /// Refuses a key that no label or annotation can have.
-pub(crate) fn check_key(key: &str) -> Result<(), String> {
+pub(crate) fn check_key(key: &str) -> Result<(), BadKey> {
     let is_key = match key.split_once('/') {
         Some((prefix, name)) => prefix.split('.').all(is_name) && is_name(name),
         None => is_name(key),
     };
-    if is_key {
-        Ok(())
-    } else {
-        Err(format!("{key:?} cannot be a key; after an optional prefix/, {NAME_RULE}"))
-    }
+    if is_key { Ok(()) } else { Err(BadKey(key.into())) }
 }
 
 /// From text, or from a map of the values that must be equal.
@@ -138,12 +135,13 @@ impl<'de> Deserialize<'de> for Selector {
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.write_str(r#"a selector such as "app=web", or a map"#)
             }
-            fn visit_str<E: Error>(self, text: &str) -> Result<Selector, E> {
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Selector, E> {
                 Selector::parse(text).map_err(E::custom)
             }
             fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Selector, A::Error> {
-                let pairs = BTreeMap::<Text, Text>::deserialize(MapAccessDeserializer::new(map))?;
-                Selector::equal(pairs.into_iter().map(|(key, value)| (key.0, value.0))).map_err(Error::custom)
+                let pairs = BTreeMap::<String, String>::deserialize(MapAccessDeserializer::new(map))?;
+                let equal = pairs.into_iter().map(|(key, value)| (key, Operator::In(vec![value])));
+                Selector::checked(equal.collect()).map_err(A::Error::custom)
             }
         }
         source.deserialize_any(TextOrMap)
@@ -165,7 +163,7 @@ impl JsonSchema for Selector {
 
 const NAME_RULE: &str = "use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
 
-fn is_name(text: &str) -> bool {
+pub(super) fn is_name(text: &str) -> bool {
     let plain = |c: char| c.is_ascii_alphanumeric();
     text.len() <= 63
         && text.starts_with(plain)
@@ -264,7 +262,7 @@ mod tests {
             "é",
         ] {
             let error = Selector::parse(text).and_then(Selector::for_labels).unwrap_err();
-            assert!(error.starts_with("bad selector"), "{text}: {error}");
+            assert!(error.to_string().starts_with("bad selector"), "{text}: {error}");
         }
     }
 
@@ -306,7 +304,7 @@ mod tests {
             match Selector::parse(&text) {
                 Ok(selector) if text.trim().is_empty() => prop_assert!(selector.matches(&labels)),
                 Ok(Selector(requirements)) => prop_assert!(!requirements.is_empty()),
-                Err(error) => prop_assert!(error.starts_with("bad selector")),
+                Err(error) => prop_assert!(error.to_string().starts_with("bad selector")),
             }
         }
     }

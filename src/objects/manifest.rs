@@ -139,7 +139,7 @@ mod tests {
             ("kind: List\nitems: [{kind: Pod}, {}]", "document 1, item 2: it has no `kind`"),
             ("kind: Pod.", "`kind` has odd characters"),
             ("kind: Pod", "set metadata.name"),
-            ("kind: Pod\nmetadata: {name: a, namespace: 7}", "metadata.namespace is not a string"),
+            ("kind: Pod\nmetadata: {name: a, namespace: [7]}", "metadata.namespace is not a string"),
         ] {
             let error = names(text).unwrap_err().to_string();
             assert!(error.contains(cause) && !error.contains("hunter2"), "{text}: {error}");

@@ -59,7 +59,9 @@ impl Track {
     }
 
     fn parse(entry: &str) -> Result<Self, String> {
-        let keyed = |key: &str, track: fn(String) -> Self| check_key(key).map(|()| track(key.to_owned()));
+        let keyed = |key: &str, track: fn(String) -> Self| {
+            check_key(key).map(|()| track(key.to_owned())).map_err(|error| error.to_string())
+        };
         match entry.split_once('.') {
             Some(("labels", key)) => keyed(key, Self::Label),
             Some(("annotations", key)) => keyed(key, Self::Annotation),

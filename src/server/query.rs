@@ -64,7 +64,7 @@ mod tests {
     use crate::util::yaml::Document;
 
     fn configured(yaml: &str) -> Result<Match, String> {
-        Document::parse(yaml)?.read()
+        Document::parse(yaml).and_then(|document| document.read()).map_err(|fault| fault.to_string())
     }
 
     #[test]

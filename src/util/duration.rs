@@ -2,50 +2,50 @@
 
 use std::time::Duration;
 
-use k8s_openapi::jiff::SignedDuration;
-
 /// Far beyond any use, and safe to add to any instant.
 const MAX: Duration = Duration::from_secs(365 * 24 * 3600);
 /// What kubectl makes of a negative timeout.
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("{0:?} is not a duration; write it like 500ms, 30s, 1m30s or 2h")]
+    Malformed(String),
+    #[error("the duration {0} has no unit; write it like {0}s, {0}ms or {0}m")]
+    NoUnit(String),
+    #[error("the duration {0} is over a year; choose a shorter one")]
+    TooLong(String),
+    #[error("must be at least {}; leave it out for the default", show(*.0))]
+    Below(Duration),
+}
+
 /// Parses `500ms`, `1m30s` or `1.5h`. Only zero may go without a unit.
-pub(crate) fn parse(text: &str) -> Result<Duration, String> {
-    match Duration::try_from(parse_signed(text)?) {
-        Ok(duration) if duration <= MAX => Ok(duration),
-        Ok(_) => Err(format!("the duration {text} is over a year; choose a shorter one")),
-        Err(_) => Err(malformed(text)),
+pub(crate) fn parse(text: &str) -> Result<Duration, Error> {
+    match parse_timeout(text)? {
+        duration if text.starts_with('-') && !duration.is_zero() => Err(Error::Malformed(text.into())),
+        duration if duration > MAX => Err(Error::TooLong(text.into())),
+        duration => Ok(duration),
     }
 }
 
 /// As `parse`, but like kubectl's `--timeout` it may be negative or very long.
-pub(crate) fn parse_timeout(text: &str) -> Result<Duration, String> {
-    Ok(Duration::try_from(parse_signed(text)?).unwrap_or(WEEK))
-}
-
-fn parse_signed(text: &str) -> Result<SignedDuration, String> {
-    if matches!(text, "0" | "+0" | "-0") {
-        return Ok(SignedDuration::ZERO);
-    }
-    if text.parse::<f64>().is_ok_and(|number| number.is_finite() && number >= 0.0) {
-        return Err(format!("the duration {text} has no unit; write it like {text}s, {text}ms or {text}m"));
-    }
-    // jiff reads the likes of `1h 30m` too, as 0.1 did.
-    text.parse().ok().or_else(|| parse_go(text)).ok_or_else(|| malformed(text))
-}
-
-fn parse_go(text: &str) -> Option<SignedDuration> {
+pub(crate) fn parse_timeout(text: &str) -> Result<Duration, Error> {
+    // Beside Go's forms, `1min` and `1h 30m`.
+    let go: String = text
+        .replace("mins", "min")
+        .replace("min", "m")
+        .split_inclusive(char::is_alphabetic)
+        .map(str::trim_start)
+        .collect();
     // Unlike Go, kube takes an empty text, a second sign, and a last zero with no unit.
-    if !text.ends_with(char::is_alphabetic) || text.matches(['+', '-']).count() > 1 {
-        return None;
+    let is_whole = (go.ends_with(char::is_alphabetic) || go.trim_start_matches(['+', '-']) == "0")
+        && go.matches(['+', '-']).count() <= 1;
+    match go.parse::<kube::core::Duration>() {
+        Ok(parsed) if is_whole && parsed.is_negative() && !Duration::from(parsed).is_zero() => Ok(WEEK),
+        Ok(parsed) if is_whole => Ok(Duration::from(parsed).min(1000 * MAX)),
+        _ if text.parse::<f64>().is_ok_and(|n| n.is_finite() && n > 0.0) => Err(Error::NoUnit(text.into())),
+        _ => Err(Error::Malformed(text.into())),
     }
-    let parsed: kube::core::Duration = text.parse().ok()?;
-    let length = SignedDuration::try_from(Duration::from(parsed)).ok()?;
-    Some(if parsed.is_negative() { -length } else { length })
-}
-
-fn malformed(text: &str) -> String {
-    format!("{text:?} is not a duration; write it like 500ms, 30s, 1m30s or 2h")
 }
 
 /// Writes a duration for people, to the millisecond, in a form that `parse` reads.
@@ -86,6 +86,10 @@ mod tests {
             ("1000\u{B5}s1000\u{3BC}s1000us", 3),
             ("-0", 0),
             ("1m 30s", 90_000),
+            ("1min", 60_000),
+            ("2mins", 120_000),
+            ("0.3s", 300),
+            ("1.1h", 3_960_000),
         ] {
             assert_eq!(parse(text), Ok(Duration::from_millis(millis)), "{text}");
         }
@@ -103,9 +107,10 @@ mod tests {
             ("++1s", "not a duration"),
             (".s", "not a duration"),
             ("1d", "not a duration"),
+            ("1 5s", "not a duration"),
             ("99999h", "over a year"),
         ] {
-            assert!(parse(text).unwrap_err().contains(cause), "{text}");
+            assert!(parse(text).unwrap_err().to_string().contains(cause), "{text}");
         }
     }
 }

@@ -47,7 +47,7 @@ fn every_command_refuses_them() {
     for (text, cause) in yaml_bombs() {
         refuses("status --local -f file", &text, cause);
     }
-    refuses("preview --config file --pods /dev/zero", "", "limit of 128 MiB");
+    refuses("preview --config file --pods /dev/zero", "listeners: []", "limit of 128 MiB");
 }
 
 #[test]

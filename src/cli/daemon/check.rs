@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::lint;
 use crate::{
     cli::output::exit::{Exit, print},
-    config::Loaded,
+    config::{Loaded, Warning},
     util::text,
 };
 
@@ -25,7 +25,8 @@ pub(crate) fn check(args: &Args) -> Result<(), Exit> {
             report += &format!("  warning: {}\n", text::printable(&warning));
         }
     }
-    report.extend(config.warnings.iter().map(|warning| format!("warning: {}\n", text::printable(warning))));
-    report.extend(config.missing_listeners().map(|warning| format!("warning: {warning}\n")));
+    for Warning { cause, .. } in &config.warnings {
+        report += &format!("warning: {}\n", text::printable(&cause.to_string()));
+    }
     print(&(report + "the configuration is valid\n"))
 }

@@ -188,7 +188,9 @@ fn snapshot(path: &Path) -> Result<Vec<Item>, String> {
             "it is over the limit of 128 MiB; list one node's pods, with --field-selector spec.nodeName=NAME",
         )?;
     let refuse = |cause: String| format!("{cause}; give the output of `kubectl get pods -o json`");
-    let objects = yaml::objects(&text::decode(&bytes)?)?.ok_or_else(|| refuse("it is empty".into()))?;
+    let objects = yaml::objects(&text::decode(&bytes)?)
+        .map_err(|fault| fault.to_string())?
+        .ok_or_else(|| refuse("it is empty".into()))?;
     let pod = |yaml::FileObject { place, mut value }| {
         if let Some(kind) = value["kind"].as_str().filter(|kind| *kind != "Pod") {
             return Err(format!("{place}: it holds a {kind}"));

@@ -21,6 +21,7 @@ pub(super) fn check(
         (None, Some(path)) => files
             .sources
             .read(&path)
+            .map_err(|fault| fault.to_string())
             // YAML does the same to a template that is written inline.
             .and_then(|source| Template::new(source.replace("\r\n", "\n"), per_event).map(Some))
             .map_err(|cause| Fault::new("templateFile", format!("{}: {cause}", path.display()))),

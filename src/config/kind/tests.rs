@@ -5,7 +5,7 @@ use crate::config::{Config, Sources};
 /// The error for a webhook with `keys` on line 5.
 fn refusal(keys: &str) -> String {
     let text = format!("listeners:\n- name: a\n  webhook:\n    url: http://h\n    {keys}\n");
-    Config::parse(&text, Path::new(""), &mut Sources::default()).unwrap_err()
+    Config::parse(&text, Path::new(""), &mut Sources::default()).unwrap_err().to_string()
 }
 
 #[test]

@@ -1,18 +1,29 @@
 use proptest::prelude::*;
 
+use serde_json::Value as Json;
+
 use super::*;
 
-/// The bytes of text in `value`, and how deep it nests.
-fn measure(value: &Value) -> (usize, usize) {
-    let children: Vec<&Value> = match value {
-        Value::Sequence(items) => items.iter().collect(),
-        Value::Mapping(map) => map.iter().flat_map(|(key, value)| [key, value]).collect(),
-        Value::Tagged(tagged) => return measure(&tagged.value),
-        scalar => return (scalar.as_str().map_or(0, str::len), 0),
+/// The bytes of text in `node`, and how deep it nests.
+fn measure(node: &Node) -> (usize, usize) {
+    let children: Vec<(&str, &Node)> = match &node.value {
+        Value::List(items) => items.iter().map(|item| ("", item)).collect(),
+        Value::Map(entries) => entries.iter().map(|(key, value)| (key.as_str(), value)).collect(),
+        Value::Scalar { text, .. } => return (text.len(), 0),
+        Value::Null => return (0, 0),
     };
-    let sum = |a: (usize, usize), b: (usize, usize)| (a.0 + b.0, a.1.max(b.1 + 1));
-    children.into_iter().map(measure).fold((0, 1), sum)
+    children.into_iter().fold((0, 1), |(bytes, depth), (key, child)| {
+        let below = measure(child);
+        (bytes + key.len() + below.0, depth.max(below.1 + 1))
+    })
 }
+
+fn documents(text: &str, size_limit: usize) -> Result<Vec<Node>, String> {
+    let found = guard::check(text, size_limit).and_then(|_| tree::documents(text, Rules::Kubectl));
+    found.map_err(|fault| fault.to_string())
+}
+
+const CONFIG_SIZE: usize = 1 << 20;
 
 fn list(item: &str, count: usize) -> String {
     format!("[{}]", vec![item; count].join(","))
@@ -27,7 +38,7 @@ fn aliases_of_aliases_are_refused_in_the_same_words_however_small() {
         list("*c", 11),
         list("*d", 8)
     );
-    assert!(Document::parse(&text).err().unwrap().contains("aliases expand"));
+    assert!(Document::parse(&text).err().unwrap().to_string().contains("aliases expand"));
 }
 
 #[test]
@@ -36,26 +47,28 @@ fn bombs_are_refused_as_a_configuration_and_as_a_manifest() {
         (1..12).map(|n| format!("a{n}: &a{n} {}\n", list(&format!("*a{}", n - 1), 9))).collect();
     let deep = "[".repeat(200_000);
     for (text, cause) in [
-        (format!("a: &a {}\nb: {}", list("1", 5000), list("*a", 5000)), "aliases expand line"),
-        (format!("a: &a {}\nb: {}", list("[]", 5000), list("!t [*a]", 5000)), "aliases expand line"),
-        (format!("a: &a {{k: {}}}\nb: {}", list("1", 5000), list("{<<: *a}", 5000)), "aliases expand line"),
-        (format!("a: &a {}\nb: {}", "x".repeat(500_000), list("*a", 5000)), "aliases expand line"),
-        (format!("a: &a !{} x\nb: {}", "t".repeat(500_000), list("*a", 5000)), "aliases expand line"),
-        (format!("a0: &a0 x\n{laughs}"), "aliases expand line"),
-        (
-            format!("---\na: &a {}\nb: {}\n", list("1", 400), list("*a", 400)).repeat(100),
-            "aliases expand line",
-        ),
+        (format!("a: &a {}\nb: {}", list("1", 5000), list("*a", 5000)), "aliases expand"),
+        (format!("a: &a {}\nb: {}", list("[]", 5000), list("!t [*a]", 5000)), "aliases expand"),
+        (format!("a: &a {{k: {}}}\nb: {}", list("1", 5000), list("{<<: *a}", 5000)), "aliases expand"),
+        (format!("a: &a {}\nb: {}", "x".repeat(500_000), list("*a", 5000)), "aliases expand"),
+        (format!("a: &a !{} x\nb: {}", "t".repeat(500_000), list("*a", 5000)), "aliases expand"),
+        (format!("a0: &a0 x\n{laughs}"), "aliases expand"),
+        (format!("---\na: &a {}\nb: {}\n", list("1", 400), list("*a", 400)).repeat(100), "aliases expand"),
+        (format!("a: &a 1.{}\nb: {}", "0".repeat(500_000), list("*a", 5000)), "aliases expand"),
         (format!("%TAG !t! {}\n---\n{}", "x".repeat(500_000), list("!t!a 1", 50_000)), "%TAG"),
-        ("a: &a [*a]".into(), "line 1 nests"),
-        (format!("\n{deep}"), "line 2 nests"),
-        (format!("\n{}", "{a: ".repeat(200_000)), "line 2 nests"),
-        (format!("\n{}", "[']',".repeat(200_000)), "line 2 nests"),
-        (format!("\n{}", "- ".repeat(200_000)), "line 2 nests"),
-        (format!("a: \"\\q\"\nb: {deep}"), "line 2 nests"),
+        ("a: &a [*a]".into(), "line 1: it nests"),
+        (format!("\n{deep}"), "line 2: it nests"),
+        (format!("\n{}", "{a: ".repeat(200_000)), "line 2: it nests"),
+        (format!("\n{}", "[']',".repeat(200_000)), "line 2: it nests"),
+        (format!("\n{}", "- ".repeat(200_000)), "line 2: it nests"),
+        (format!("a: \"\\q\"\nb: {deep}"), "line 2: it nests"),
     ] {
         for error in [Document::parse(&text).err(), json_documents(&text).err()] {
-            assert!(error.as_ref().is_some_and(|error| error.contains(cause)), "{:.30}: {error:?}", text);
+            assert!(
+                error.as_ref().is_some_and(|error| error.to_string().contains(cause)),
+                "{:.30}: {error:?}",
+                text
+            );
         }
     }
 }
@@ -84,7 +97,7 @@ proptest! {
         let close: String = close.into_iter().rev().collect();
         let text = format!("{}{}x{close}", "- ".repeat(block), open.replace('\n', &format!("\n{}", "  ".repeat(block))));
         match documents(&text, CONFIG_SIZE) {
-            Ok(found) => prop_assert!(block + steps.len() <= 128 && measure(&found[0].1).1 == block + steps.len()),
+            Ok(found) => prop_assert!(block + steps.len() <= 128 && measure(&found[0]).1 == block + steps.len()),
             Err(error) => prop_assert!(block + steps.len() > 128 && error.contains("128 levels"), "{error}"),
         }
     }
@@ -109,7 +122,7 @@ proptest! {
         // The second is serde_yaml's own limit.
         let over = total > 16 * size_limit || jumps > 100 * events;
         match documents(&text, size_limit) {
-            Ok(found) => prop_assert!(!over && measure(&found[0].1).0 == total),
+            Ok(found) => prop_assert!(!over && measure(&found[0]).0 == total),
             Err(error) => prop_assert!(over && error.contains("aliases expand"), "{error}"),
         }
     }
@@ -123,7 +136,7 @@ proptest! {
     ) {
         let text: String = pieces.into_iter().map(|(piece, count)| piece.repeat(count)).collect();
         let _ = Document::parse(&text).map(|document| document.read::<Json>());
-        for (_, value) in documents(&text, text.len()).unwrap_or_default() {
+        for value in documents(&text, text.len()).unwrap_or_default() {
             let (bytes, depth) = measure(&value);
             prop_assert!(bytes <= 16 * text.len() && depth <= 128);
         }
