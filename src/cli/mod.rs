@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{config::Config, logging};
-use daemon::{check, preview, run};
+use daemon::{check, preview, run, values};
 use objects::{status, wait};
 use output::exit::{self, Exit};
 use socket::{SocketArgs, listeners, pods};
@@ -33,6 +33,8 @@ enum Command {
     Check(check::Args),
     /// Show what each listener would do with pods from files, with no cluster
     Preview(preview::Args),
+    /// Check a recipe's directory, and print it as values for the Helm chart
+    Values(values::Args),
     /// List the pods that the agent on this node knows
     Pods(pods::ListArgs),
     /// Print the node's pods, then each one that comes or goes
@@ -77,6 +79,7 @@ async fn dispatch(command: Command) -> Result<(), Exit> {
         Command::Run(args) => run::run(args).await,
         Command::Check(args) => check::check(&args),
         Command::Preview(args) => preview::preview(args).await,
+        Command::Values(args) => values::values(&args),
         Command::Pods(args) => pods::list(&args).await,
         Command::Watch(args) => pods::watch(&args).await,
         Command::Listeners(args) => listeners::list(&args).await,

@@ -37,6 +37,7 @@ mod stalls;
 mod state;
 mod stopping;
 mod support;
+mod values;
 mod views;
 mod waiting;
 mod webhook;

@@ -4,3 +4,4 @@ pub(super) mod check;
 mod lint;
 pub(super) mod preview;
 pub(super) mod run;
+pub(super) mod values;
