@@ -261,11 +261,7 @@ fn a_fault_names_its_line_its_key_and_a_remedy() {
         ("log: {}", "exec: {}", "line 6: listeners[0].exec: there is nothing to run"),
         ("log: {}", "exec: {command: rm -rf x}", "line 6: listeners[0].exec.command: expected a list"),
         ("log: {}", "exec: {command: [a], onDeleted: [b]}", "use two listeners"),
-        (
-            "log: {}",
-            "webhook: {url: 'http://h:99999'}",
-            "line 6: listeners[0].webhook.url: has no usable host and port",
-        ),
+        ("log: {}", "webhook: {url: 'http://h:99999'}", "line 6: listeners[0].webhook.url: is not a URL"),
         (
             "log: {}",
             "webhook: {url: 'http://h', bearerTokenFile: /run/secrets/kubernetes.io/serviceaccount/token}",

@@ -8,10 +8,10 @@ use std::sync::{
 use parking_lot::Mutex;
 use tracing::warn;
 
-use super::{ApiClient, ClusterIdentity, ClusterOptions, ConnectError, source::ClientSettings};
+use super::{ApiClient, ClusterIdentity, ClusterOptions, ConnectError, client, source::ClientSettings};
 use crate::util::{blocking, workers::Workers};
 
-/// A read that hangs keeps its thread after its caller has given up. Retries must not use up the
+/// A read or a plugin that hangs keeps its thread after its caller has given up. Retries must not use up the
 /// threads that saves need.
 const MAX_PENDING_CONNECTS: usize = 4;
 
@@ -58,48 +58,47 @@ impl Cluster {
         self.0.settings.lock().config.default_namespace.clone()
     }
 
+    pub(super) fn has_plugin(&self) -> bool {
+        self.0.settings.lock().config.auth_info.exec.is_some()
+    }
+
     /// A new client, with the credentials and CA as they are now. It sends nothing yet.
     /// The caller sets the deadline, since a credential plugin may be waiting for a person to log in.
     pub(crate) async fn connect(&self) -> Result<ApiClient, ConnectError> {
+        Ok(ApiClient::new(self.clone(), self.kube_client().await?))
+    }
+
+    pub(super) async fn kube_client(&self) -> Result<kube::Client, ConnectError> {
         let pinned = self.0.clone();
-        let client = self.0.workers.run(move |_| {
+        let build = move |_: &_| {
             if pinned.has_connected.swap(true, Relaxed) {
                 pinned.reread();
             }
             let settings = pinned.settings.lock().clone();
-            ApiClient::new(settings)
-        });
-        let ready = async { client.await?.authenticated().await };
-        ready.await.map_err(|cause| ConnectError::new("the credentials", cause))
+            client::build(settings, pinned.workers.clone())
+        };
+        self.0.workers.run(build).await
     }
 }
 
 impl Pinned {
     /// Takes new credentials and a new CA from the source, unless they are meant for another server.
     fn reread(&self) {
-        let server = self.settings.lock().config.cluster_url.clone();
-        let fresh = self.options.read().map_err(|error| error.to_string()).and_then(|fresh| {
-            if fresh.config.cluster_url == server {
-                Ok(fresh)
-            } else {
-                Err("it names another server now".into())
-            }
-        });
+        let fresh = self.options.read();
+        let mut own = self.settings.lock();
+        let fresh = fresh
+            .and_then(|fresh| if fresh.server == own.server { Ok(fresh) } else { Err(ConnectError::Moved) });
         let was_unusable = self.is_source_unusable.swap(fresh.is_err(), Relaxed);
         match fresh {
-            Ok(ClientSettings { config, authenticator, .. }) => {
-                let mut settings = self.settings.lock();
-                let own = &mut settings.config;
-                (own.auth_info, own.headers, own.root_cert) =
-                    (config.auth_info, config.headers, config.root_cert);
-                // A new CA must be checked, and a check is never given up.
-                own.accept_invalid_certs &= config.accept_invalid_certs;
-                settings.authenticator.update(authenticator);
+            Ok(mut fresh) => {
+                // A check of the server is never given up.
+                fresh.config.accept_invalid_certs &= own.config.accept_invalid_certs;
+                *own = ClientSettings { proxy: own.proxy.take(), ..fresh };
             }
             Err(_) if was_unusable => {}
             Err(cause) => warn!(
                 context = self.options.context,
-                cause,
+                cause = cause.to_string(),
                 remedy = "restore the context, or restart podbell to use the file as it is now",
                 "cannot reread the credentials; staying with the first server and its last credentials"
             ),

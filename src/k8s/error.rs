@@ -1,21 +1,57 @@
-//! How a request to the API server fails. No text quotes a credential or an object.
+//! How connecting to the API server, or a request, fails. No text quotes a credential or an object,
+//! nor the path of a credential's file: people put the secret itself there by mistake.
 
-use std::{fmt::Display, time::Duration};
+use std::{io, path::PathBuf, time::Duration};
 
 use http::StatusCode;
-use kube::{client::AuthError, core::Status};
+use kube::{
+    client::AuthError,
+    config::{InClusterError, KubeconfigError},
+    core::Status,
+};
 
-use crate::util::{backoff, duration, text, transport::tls};
+use crate::util::{backoff, duration, text, transport};
 
-/// No client could be made. The text names the key and the remedy.
+/// No client could be made.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct ConnectError(String);
-
-impl ConnectError {
-    pub(super) fn new(origin: impl Display, cause: impl Display) -> Self {
-        Self(format!("cannot use {origin}: {cause}"))
-    }
+pub(crate) enum ConnectError {
+    #[error("the kubeconfig {0} does not exist; pass --kubeconfig, set KUBECONFIG, or run in a pod")]
+    NoFile(String),
+    #[error("cannot use the kubeconfig {}: {cause}; correct it, or pass --kubeconfig", path.display())]
+    File { path: PathBuf, cause: String },
+    #[error("cannot use the kubeconfig: {}; correct it, or pass another --context", describe_kubeconfig(.0))]
+    Kubeconfig(#[from] KubeconfigError),
+    #[error("cannot use the pod's service account: {0}; set automountServiceAccountToken: true")]
+    ServiceAccount(#[from] InClusterError),
+    #[error("the kubeconfig names another server now")]
+    Moved,
+    #[error("the kubeconfig's server is not an HTTP or HTTPS URL; write it like https://host:6443")]
+    Server,
+    #[error("tls-server-name is no DNS name; give one, with no scheme or port")]
+    ServerName,
+    #[error("certificate-authority would not be checked; remove insecure-skip-tls-verify, or else the CA")]
+    IgnoredCa,
+    #[error("certificate-authority or its -data holds no certificate; give the CA's, as PEM")]
+    EmptyCa,
+    #[error("{0} {1}")]
+    Proxy(String, &'static str),
+    #[error("tokenFile, or the service account's token, cannot be read: {0}; put a token in that file")]
+    TokenFile(io::Error),
+    #[error("the token holds a line break or another control character; keep it to one line")]
+    Token,
+    #[error("{key} cannot be read: {cause}; give a PEM file's path, or its base64 in {key}-data")]
+    Pem { key: &'static str, cause: io::Error },
+    #[error(
+        "client-key is missing, encrypted, or of a type such as P-521; give it as `openssl pkey -in KEY` \
+         prints it, or make one with `openssl ecparam -genkey -name prime256v1 -out KEY`"
+    )]
+    Key,
+    #[error("client-certificate holds no certificate for client-key; give the pair, as PEM")]
+    Certificate,
+    #[error("cannot use the credentials: {}", describe(.0))]
+    Credentials(#[from] kube::Error),
+    #[error("cannot make an HTTP client: {}", transport::describe(.0))]
+    Client(#[from] reqwest::Error),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -76,23 +112,47 @@ impl From<Status> for ApiError {
     }
 }
 
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        Self::Connection(describe(&error))
+    }
+}
+
+impl From<ConnectError> for ApiError {
+    fn from(error: ConnectError) -> Self {
+        Self::Connection(error.to_string())
+    }
+}
+
 /// The text of an error from kube, less the parts that can quote a credential.
 pub(super) fn describe(error: &kube::Error) -> String {
     match error {
         kube::Error::Auth(auth) => describe_auth(auth),
-        kube::Error::Service(inner) => match inner.downcast_ref() {
-            Some(auth) => describe_auth(auth),
-            None => tls::describe(inner.as_ref()),
-        },
-        _ => tls::describe(error),
+        kube::Error::Service(inner) => {
+            inner.downcast_ref().map_or_else(|| transport::describe(&**inner), describe_auth)
+        }
+        _ => transport::describe(error),
     }
 }
 
-/// Only an `auth-provider` is left to kube.
+/// kube's text holds what the plugin printed, and its command, where people put arguments by mistake.
 fn describe_auth(error: &AuthError) -> String {
     let cause = match error {
-        AuthError::AuthExecRun { out, .. } => format!("its command failed ({})", out.status),
-        _ => text::causes(error),
+        AuthError::AuthExecRun { out, .. } => {
+            let said = text::quote(&String::from_utf8_lossy(&out.stderr));
+            format!("the credential plugin failed ({}): {}", out.status, text::printable(&said))
+        }
+        AuthError::AuthExecParse(_) | AuthError::MalformedTokenExpirationDate(_) => {
+            "the credential plugin printed no valid ExecCredential".into()
+        }
+        _ => error.to_string(),
     };
-    format!("auth-provider: {cause}; use a credential plugin, in `exec`")
+    format!("{cause}; log in again, or correct the user's `exec` or `auth-provider`")
+}
+
+/// The parser's own text quotes the lines around the error.
+pub(super) fn describe_kubeconfig(error: &KubeconfigError) -> String {
+    let KubeconfigError::Parse(parse) = error else { return error.to_string() };
+    let line = parse.location().map_or("it".into(), |place| format!("line {}", place.line()));
+    format!("{line} is not YAML, has a value of the wrong type, or lacks or repeats a key")
 }

@@ -101,13 +101,12 @@ impl EventWriter {
     }
 
     async fn create(&mut self, event: &Event) -> Result<(), ApiError> {
-        let unusable = |error: &dyn ToString| ApiError::Connection(error.to_string());
         let request = Request::new(Event::url_path(&(), event.metadata.namespace.as_deref()));
         let request =
-            request.create(&PostParams::default(), json_line(event)).map_err(|error| unusable(&error))?;
+            request.create(&PostParams::default(), json_line(event)).map_err(kube::Error::BuildRequest)?;
         let client = match &self.client {
             Some(client) => client,
-            None => self.client.insert(self.cluster.connect().await.map_err(|error| unusable(&error))?),
+            None => self.client.insert(self.cluster.connect().await?),
         };
         let response = client.send(request).await?;
         self.metrics.api_request("create", Some(response.status().as_u16()));

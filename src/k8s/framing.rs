@@ -10,8 +10,6 @@ use super::{ApiError, error::describe};
 
 /// Ten times what etcd stores of one object.
 pub(crate) const MAX_OBJECT_BYTES: usize = 16 * 1024 * 1024;
-/// How much is kept of the buffer that joins a line from several chunks.
-const USUAL_LINE_BYTES: usize = 32 * 1024;
 
 /// The next piece of `body`, or `None` at its end. The caller sets the deadline.
 pub(crate) async fn next_chunk(body: &mut Body) -> Result<Option<Bytes>, ApiError> {
@@ -34,15 +32,14 @@ pub(crate) async fn read_all(mut body: Body, limit: usize) -> Result<Vec<u8>, Ap
     Ok(bytes)
 }
 
-/// Splits a stream of chunks into lines. It copies only a line that spans chunks.
+/// Splits a stream of chunks into lines.
 pub(crate) struct LineSplitter {
+    /// What has not been looked at yet.
     chunk: Bytes,
-    /// How much of `chunk` has been handed out.
-    offset: usize,
-    /// The start of a line, from earlier chunks.
+    /// The start of the next line.
     partial: Vec<u8>,
-    /// Whether `partial` is the whole line that was handed out last.
-    is_joined: bool,
+    /// The line that was handed out last.
+    line: Vec<u8>,
     limit: usize,
 }
 
@@ -59,39 +56,25 @@ impl From<LineTooLong> for ApiError {
 impl LineSplitter {
     /// For lines of at most `limit` bytes.
     pub(crate) fn new(limit: usize) -> Self {
-        Self { chunk: Bytes::new(), offset: 0, partial: Vec::new(), is_joined: false, limit }
+        Self { chunk: Bytes::new(), partial: Vec::new(), line: Vec::new(), limit }
     }
 
     /// Adds a chunk, once `next_line` has given `None`.
     pub(crate) fn push(&mut self, chunk: Bytes) {
         debug_assert!(self.chunk.is_empty(), "the last chunk has lines left");
-        (self.chunk, self.offset) = (chunk, 0);
+        self.chunk = chunk;
     }
 
     /// The next whole line without its end, or `None` if that takes another chunk.
     pub(crate) fn next_line(&mut self) -> Result<Option<&[u8]>, LineTooLong> {
-        if mem::take(&mut self.is_joined) {
-            self.partial.clear();
-            self.partial.shrink_to(USUAL_LINE_BYTES);
-        }
-        let start = self.offset;
-        let newline = memchr::memchr(b'\n', &self.chunk[start..]);
-        let end = newline.map_or(self.chunk.len(), |length| start + length);
-        if self.partial.len() + (end - start) > self.limit {
+        let newline = memchr::memchr(b'\n', &self.chunk);
+        let piece = self.chunk.split_to(newline.map_or(self.chunk.len(), |end| end + 1));
+        self.partial.extend_from_slice(piece.strip_suffix(b"\n").unwrap_or(&piece));
+        if self.partial.len() > self.limit {
             return Err(LineTooLong(self.limit));
         }
-        if newline.is_none() {
-            self.partial.extend_from_slice(&self.chunk[start..]);
-            (self.chunk, self.offset) = (Bytes::new(), 0);
-            return Ok(None);
-        }
-        self.offset = end + 1;
-        if self.partial.is_empty() {
-            return Ok(Some(&self.chunk[start..end]));
-        }
-        self.partial.extend_from_slice(&self.chunk[start..end]);
-        self.is_joined = true;
-        Ok(Some(&self.partial))
+        self.line = if newline.is_some() { mem::take(&mut self.partial) } else { Vec::new() };
+        Ok(newline.map(|_| self.line.as_slice()))
     }
 }
 

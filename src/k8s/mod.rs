@@ -1,14 +1,13 @@
 //! Talking to the API server, for the daemon and the commands alike.
 
-mod authenticator;
 mod client;
 mod cluster;
-mod credential;
+mod credentials;
 mod error;
 mod events;
 pub(crate) mod framing;
 mod identity;
-mod plugin;
+mod proxy;
 mod request;
 mod source;
 

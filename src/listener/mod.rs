@@ -134,7 +134,8 @@ impl Kind {
                 timeout + HOOK_SLACK,
             ),
             Self::Webhook(settings) => {
-                Sink::new(name, slots.map(|_| webhook::WebhookListener::new(settings.clone())), timeout)
+                let listener = webhook::WebhookListener::new(settings.clone());
+                Sink::new(name, slots.map(|_| listener.clone()), timeout)
             }
         }
     }
@@ -170,7 +171,7 @@ impl Kind {
             Self::Log => String::new(),
             Self::File(settings) => return settings.describe(notification),
             Self::Exec(exec) => exec.describe(notification),
-            Self::Webhook(settings) => settings.describe(notification)?,
+            Self::Webhook(settings) => settings.describe(notification).map_err(|error| error.to_string())?,
         };
         Ok(Description { text, left_out: Vec::new() })
     }

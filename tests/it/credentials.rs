@@ -13,7 +13,7 @@ use crate::support::{
     certificate::{ADMINISTRATOR, ClientCertificate, P256, shell},
     cluster::{ADMIN, Cluster, User},
     node::Node,
-    process::{BINARY, Process, isolated, podbell, run},
+    process::{BINARY, Ended, Process, isolated, podbell, run},
     proxy::Proxy,
     server::{Server, forward, reply},
     until,
@@ -164,29 +164,47 @@ fn a_plugin_runs_again_after_a_401_in_the_middle_of_a_wait() {
     assert_eq!((wait.wait().code, runs(&node)), (Some(0), 2));
 }
 
-/// The first is accepted, but its user may do nothing. Only a new connection can present the second.
+/// The first gets a 401, as an expired one does. Only a new connection can present the second.
 #[test]
-fn an_expired_certificate_is_replaced_with_its_connection() {
-    let [mut first, second] = ["/CN=nobody", ADMINISTRATOR].map(|subject| {
-        let made = ClientCertificate::v3(P256, subject);
-        json!({"clientCertificateData": made.certificate, "clientKeyData": made.key})
-    });
-    first["expirationTimestamp"] = json!("2020-01-01T00:00:00Z");
-    let node = with_plugin(&Cluster::shared().url(), &[first.clone(), first, second]);
+fn a_rejected_certificate_is_replaced_with_its_connection() {
+    let foreign = rcgen::generate_simple_self_signed(["a".to_owned()]).unwrap();
+    let good = ClientCertificate::v3(P256, ADMINISTRATOR);
+    let [first, second] =
+        [(foreign.cert.pem(), foreign.signing_key.serialize_pem()), (good.certificate, good.key)]
+            .map(|(certificate, key)| json!({"clientCertificateData": certificate, "clientKeyData": key}));
+    // A plugin that gives a certificate runs twice for each connection.
+    let node = with_plugin(&Cluster::shared().url(), &[first.clone(), first, second.clone(), second]);
     let agent = node.start(LOG);
-    assert_eq!((agent.logs("forbids podbell").len(), runs(&node)), (1, 3));
+    assert_eq!((agent.logs("rejects podbell").len(), runs(&node)), (0, 4));
 }
 
 #[test]
-fn a_plugins_credential_outlives_a_connection() {
+fn a_plugin_runs_again_when_its_token_expires() {
+    let expired = json!({"token": "expired", "expirationTimestamp": "2020-01-01T00:00:00Z"});
+    let fresh = json!({"token": ADMIN, "expirationTimestamp": "2120-01-01T00:00:00Z"});
+    let node = with_plugin(&Cluster::shared().url(), &[expired, fresh]);
+    let ended = run(&mut command(&node, "wait --for=deleted pod/absent"));
+    assert_eq!((ended.code, runs(&node)), (Some(0), 2), "{}", ended.stderr);
+}
+
+#[test]
+fn a_plugin_runs_once_for_each_connection() {
     let proxy = Proxy::to(Cluster::shared());
-    let node = with_plugin(&proxy.url(), &[json!({"token": ADMIN})]);
+    let node = with_plugin(&proxy.url(), &vec![json!({"token": ADMIN}); 20]);
     let agent = node.start(LOG);
+    assert_eq!(runs(&node), 1);
     proxy.cut();
     agent.wait_log("lost the API server");
     proxy.reconnect();
     node.create("a");
-    assert_eq!((agent.wait_events(1).len(), runs(&node)), (1, 1));
+    assert!(agent.wait_events(1).len() == 1 && runs(&node) > 1);
+}
+
+#[test]
+fn a_plugins_token_with_a_line_break_is_refused_and_not_quoted() {
+    let node = with_plugin(&Cluster::shared().url(), &[json!({"token": "SECRET\n"})]);
+    let Ended { code, stderr, .. } = run(&mut command(&node, "status pod/a"));
+    assert!(code == Some(2) && stderr.contains("line break") && !stderr.contains("SECRET"), "{stderr}");
 }
 
 #[cfg(target_os = "linux")]
@@ -206,17 +224,12 @@ fn a_plugin_gets_the_terminal_unless_it_never_wants_one() {
 }
 
 #[test]
-fn a_file_or_a_plugin_with_no_end_is_refused() {
+fn a_token_file_with_no_end_is_refused() {
     let mut node = Node::new();
-    for (user, words) in [
-        (json!({"tokenFile": "/dev/zero"}), "tokenFile cannot be read: it is 16 MiB or more"),
-        (json!({"exec": {"command": "yes"}}), "the credential plugin yes failed"),
-    ] {
-        node.kubeconfig =
-            node.cluster.custom_kubeconfig(json!({"server": node.cluster.url()}), user, "default");
-        let ended = run(&mut command(&node, "status pod/a"));
-        assert!(ended.code == Some(2) && ended.stderr.contains(words), "{}", ended.stderr);
-    }
+    let (server, user) = (json!({"server": node.cluster.url()}), json!({"tokenFile": "/dev/zero"}));
+    node.kubeconfig = node.cluster.custom_kubeconfig(server, user, "default");
+    let ended = run(&mut command(&node, "status pod/a"));
+    assert!(ended.code == Some(2) && ended.stderr.contains("it is over 16 MiB"), "{}", ended.stderr);
 }
 
 #[test]

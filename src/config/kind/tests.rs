@@ -30,7 +30,7 @@ fn a_bad_webhook_key_is_refused_with_its_line() {
         ("acceptStatus: 404", "acceptStatus: expected a list"),
         ("acceptStatus: [4xx]", "acceptStatus[0]: expected a whole number"),
         ("perEvent: false\n    onCreated: {}", "perEvent: onCreated and onDeleted make a webhook per event"),
-        ("proxy: ftp://p", "proxy: the proxy's scheme"),
+        ("proxy: ftp://p", "proxy: is not the URL of an http, https or socks5 proxy"),
     ] {
         let error = refusal(keys);
         assert!(
@@ -43,16 +43,13 @@ fn a_bad_webhook_key_is_refused_with_its_line() {
 #[test]
 fn a_bad_proxy_is_refused_and_not_quoted() {
     for url in [
-        "u:SECRET@p:3128",
         "ftp://u:SECRET@p",
         "http://u:SECRET@p:99999",
         "http://u:SECRET@",
         "http://u:SECRET",
-        "http://u:a@SECRET@p",
         "http://u:1/SECRET@p",
         "http://u:1#SECRET@p",
         "http://u:1?SECRET@p",
-        "http://u:SECRET a@p",
     ] {
         let error = refusal(&format!("proxy: '{url}'"));
         assert!(

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use http::{HeaderName, HeaderValue, Method, StatusCode, Uri, header::AUTHORIZATION};
+use http::{HeaderName, HeaderValue, Method, StatusCode, header::AUTHORIZATION};
 
 use super::template;
 use crate::{
@@ -10,11 +10,11 @@ use crate::{
     listener::{
         PathTemplate,
         webhook::{
-            BodySource, Route, Routes, SharedClient, WebhookSettings,
+            BodySource, Route, Routes, WebhookSettings,
             secret::{self, Secret},
         },
     },
-    util::{transport::Proxy, workers::Workers},
+    util::transport::Proxy,
 };
 
 const NOT_A_METHOD: &str = "is not an HTTP method; write one such as POST or PUT";
@@ -35,16 +35,10 @@ pub(super) fn check(mut keys: keys::Webhook, files: &mut Files<'_>) -> Result<We
     if bearer_token_file.is_some() && headers.iter().any(|(name, _)| name == AUTHORIZATION) {
         return Err(Fault::new("bearerTokenFile", "an Authorization header is set too; keep one of them"));
     }
-    let proxy = keys.proxy.take().map(|url| proxy(&url.0)).transpose()?;
-    let client = SharedClient::new(files.optional("caFile", keys.ca_file.take())?, proxy);
-    Ok(WebhookSettings {
-        url,
-        headers,
-        bearer_token_file,
-        routes: routes(keys, files)?,
-        client,
-        worker: Workers::new(1),
-    })
+    let proxy = keys.proxy.take().map(|url| Proxy::parse(&url.0)).transpose();
+    let proxy = proxy.map_err(|cause| Fault::new("proxy", cause))?;
+    let ca_file = files.optional("caFile", keys.ca_file.take())?;
+    Ok(WebhookSettings { url, headers, bearer_token_file, ca_file, proxy, routes: routes(keys, files)? })
 }
 
 fn secret_file(key: &str, path: PathBuf, files: &Files<'_>) -> Result<PathBuf, Fault> {
@@ -72,27 +66,6 @@ fn headers(
         headers.push((name("headerFiles", &header)?, Secret::File(secret_file("headerFiles", path, files)?)));
     }
     Ok(headers)
-}
-
-fn proxy(text: &str) -> Result<Proxy, Fault> {
-    // Each of these is also what an unencoded `/`, `?`, `#` or `@` in a password looks like.
-    let is_origin = |url: &Uri| {
-        let host_and_port = text.trim_end_matches('/').rsplit(['@', '/']).next().unwrap_or_default();
-        let host = url.host().unwrap_or_default();
-        url.scheme().is_some()
-            && !host.is_empty()
-            && (url.port().is_some() || host_and_port == host)
-            && url.path() == "/"
-            && !text.contains(['?', '#'])
-            && text.matches('@').count() <= 1
-    };
-    let url = text.parse().ok().filter(is_origin).ok_or_else(|| {
-        Fault::new(
-            "proxy",
-            "is not a proxy's URL; write it like http://host:3128, and percent-encode any user:password@",
-        )
-    })?;
-    Proxy::new(&url).map_err(|cause| Fault::new("proxy", format!("{cause}; use one of them")))
 }
 
 fn routes(keys: keys::Webhook, files: &mut Files<'_>) -> Result<Routes, Fault> {

@@ -1,81 +1,46 @@
 //! A webhook's HTTP client, and the certificates that it trusts.
 
-use std::path::PathBuf;
+use std::time::Duration;
 
-use http::Uri;
 use parking_lot::Mutex;
-use rustls::{
-    ClientConfig, RootCertStore,
-    pki_types::{CertificateDer, pem::PemObject},
-};
+use reqwest::{Certificate, Client, Url};
 
-use super::secret;
-use crate::util::transport::{self, Client, Proxy};
+use super::{WebhookError, WebhookSettings, secret};
+use crate::util::transport::{self, Proxy};
+
+/// Below 5 s, the shortest idle timeout of common servers.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// One client for all of a listener's calls, so that they share its roots and its connections.
-#[derive(Debug)]
-pub(crate) struct SharedClient {
-    ca_file: Option<PathBuf>,
-    pub(super) proxy: Option<Proxy>,
-    /// Only the listener's worker locks it.
-    built: Mutex<Option<(Trust, Client)>>,
-}
+#[derive(Default)]
+pub(super) struct SharedClient(Mutex<Option<(Trust, Client)>>);
 
-/// What a client was built to trust.
-#[derive(Debug, PartialEq)]
-enum Trust {
-    /// Plain HTTP, which spares the memory of the system's roots.
-    Nobody,
-    System,
-    Pem(Vec<u8>),
-}
+/// The PEM that a client was built to trust, or `None` for the system's roots.
+type Trust = Option<Vec<u8>>;
 
 impl SharedClient {
-    pub(crate) fn new(ca_file: Option<PathBuf>, proxy: Option<Proxy>) -> Self {
-        Self { ca_file, proxy, built: Mutex::new(None) }
-    }
-
     /// The client for `url`, built anew if `caFile` has changed. It blocks on the disk.
-    pub(super) fn get(&self, url: &Uri) -> Result<Client, String> {
-        let uses_tls = url.scheme_str() == Some("https") || self.proxy.as_ref().is_some_and(Proxy::uses_tls);
-        let trust = match &self.ca_file {
-            _ if !uses_tls => Trust::Nobody,
-            Some(path) => Trust::Pem(secret::read(path)?),
-            None => Trust::System,
+    pub(super) fn get(&self, settings: &WebhookSettings, url: &Url) -> Result<Client, WebhookError> {
+        let uses_tls = url.scheme() == "https" || settings.proxy.as_ref().is_some_and(Proxy::uses_tls);
+        // Plain HTTP trusts nobody, which spares the memory of the system's roots.
+        let trust = if uses_tls {
+            settings.ca_file.as_deref().map(secret::read).transpose()?
+        } else {
+            Some(Vec::new())
         };
-        let mut built = self.built.lock();
-        let client = match built.take() {
-            Some((built_for, client)) if built_for == trust => client,
-            _ => transport::for_webhook(tls(&trust)?, self.proxy.as_ref()),
-        };
+        let mut built = self.0.lock();
+        if let Some((_, client)) = built.as_ref().filter(|(built_for, _)| *built_for == trust) {
+            return Ok(client.clone());
+        }
+        let mut builder = transport::builder(settings.proxy.as_ref(), None)?;
+        if let Some(pem) = &trust {
+            let roots = Certificate::from_pem_bundle(pem).unwrap_or_default();
+            if uses_tls && roots.is_empty() {
+                return Err(WebhookError::NoCa);
+            }
+            builder = builder.tls_certs_only(roots);
+        }
+        let client = builder.http1_only().pool_idle_timeout(IDLE_TIMEOUT).build()?;
         Ok(built.insert((trust, client)).1.clone())
     }
-}
-
-impl PartialEq for SharedClient {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.ca_file, &self.proxy) == (&other.ca_file, &other.proxy)
-    }
-}
-
-fn tls(trust: &Trust) -> Result<ClientConfig, String> {
-    let mut roots = RootCertStore::empty();
-    let (certificates, if_none) = match trust {
-        Trust::Nobody => (Vec::new(), None),
-        Trust::System => (
-            rustls_native_certs::load_native_certs().certs,
-            Some("the system has no CA certificates; install them, or set caFile"),
-        ),
-        Trust::Pem(pem) => (
-            CertificateDer::pem_slice_iter(pem).flatten().collect(),
-            Some("caFile holds no certificate; it must be PEM"),
-        ),
-    };
-    roots.add_parsable_certificates(certificates);
-    if let Some(cause) = if_none.filter(|_| roots.is_empty()) {
-        return Err(cause.into());
-    }
-    #[allow(deprecated, reason = "kube brings ring, and a second provider in one build panics")]
-    let tls = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
-    Ok(tls)
 }

@@ -6,16 +6,16 @@ mod client;
 mod route;
 pub(crate) mod secret;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
-use http::{HeaderName, HeaderValue, Request, Uri, header, response};
+use http::{HeaderName, HeaderValue, header};
 use http_body_util::{BodyExt, Limited};
-use tokio::time::Instant;
+use reqwest::{Body, Client, Request, Response, Url};
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-pub(crate) use client::SharedClient;
 pub(crate) use route::{BodySource, Route, Routes};
 
 use super::{Deliver, Delivery, Failure, ListenerError, Template};
@@ -23,10 +23,11 @@ use crate::{
     model::Notification,
     util::{
         backoff, duration,
-        transport::{Body, Client, USER_AGENT, tls},
+        transport::{self, Proxy},
         workers::Workers,
     },
 };
+use client::SharedClient;
 use route::{Content, Rendered};
 use secret::Secret;
 
@@ -36,17 +37,34 @@ const DRAIN_BYTES: usize = 64 * 1024;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct WebhookSettings {
-    pub url: Secret<Uri>,
+    pub url: Secret<Url>,
     pub headers: Vec<(HeaderName, Secret<HeaderValue>)>,
     pub bearer_token_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
+    pub proxy: Option<Proxy>,
     pub routes: Routes,
-    pub client: SharedClient,
-    /// Renders and reads files for all of the listener's calls.
-    pub worker: Workers,
 }
 
+/// Its clones, one for each call that may be under way, share the client and the worker.
+#[derive(Clone)]
 pub(super) struct WebhookListener {
     settings: Arc<WebhookSettings>,
+    client: Arc<SharedClient>,
+    /// Renders and reads files.
+    worker: Workers,
+}
+
+/// No request could be made.
+#[derive(Debug, thiserror::Error)]
+enum WebhookError {
+    #[error("cannot read {}: {}; check that it is mounted and readable", .0.display(), .1)]
+    Unreadable(PathBuf, io::Error),
+    #[error("{}: {}", .0.display(), .1)]
+    Unusable(PathBuf, String),
+    #[error("caFile holds no certificate; it must be PEM")]
+    NoCa,
+    #[error("cannot make an HTTP client: {}", transport::describe(.0))]
+    Client(#[from] reqwest::Error),
 }
 
 impl WebhookSettings {
@@ -64,7 +82,7 @@ impl WebhookSettings {
         }
     }
 
-    pub(super) fn describe(&self, notification: &Notification) -> Result<String, String> {
+    pub(super) fn describe(&self, notification: &Notification) -> Result<String, ListenerError> {
         let Some((route, event)) = self.routes.select(notification) else { return Ok(String::new()) };
         let Some(Rendered { path, body }) = route.render(notification, event, &CancellationToken::new())?
         else {
@@ -72,7 +90,7 @@ impl WebhookSettings {
         };
         let mut shown = format!("sends {} to {}", route.method, self.receiver());
         shown.extend(path.map(|path| format!(" at …{path}")));
-        shown.extend(self.through());
+        shown += &self.through();
         if !route.accept_status.is_empty() {
             let codes: Vec<&str> = route.accept_status.iter().map(|status| status.as_str()).collect();
             shown += &format!(" (also confirmed by {})", codes.join(", "));
@@ -85,34 +103,22 @@ impl WebhookSettings {
 
     fn receiver(&self) -> String {
         match &self.url {
-            Secret::Given(url) => url.authority().map(ToString::to_string).unwrap_or_default(),
+            Secret::Given(url) => url.authority().to_owned(),
             Secret::File(path) => format!("the URL in {}", path.display()),
         }
     }
 
-    fn through(&self) -> Option<String> {
-        self.client.proxy.as_ref().map(|proxy| format!(" through the proxy {proxy}"))
+    fn through(&self) -> String {
+        self.proxy.as_ref().map(|proxy| format!(" through the proxy {proxy:?}")).unwrap_or_default()
     }
 
-    /// `None` if there is nothing to send. It blocks on templates and on the disk.
-    fn prepare(
-        &self,
-        notification: &Notification,
-        abandoned: &CancellationToken,
-    ) -> Result<Option<(Client, Request<Body>)>, String> {
-        let Some((route, event)) = self.routes.select(notification) else { return Ok(None) };
-        let Some(Rendered { path, body }) = route.render(notification, event, abandoned)? else {
-            return Ok(None);
-        };
-        let mut request = Request::new(Body::default());
-        *request.method_mut() = route.method.clone();
-        let mut url = self.url.get(secret::url)?;
+    /// It blocks on the disk.
+    fn request(&self, route: &Route, Rendered { path, body }: Rendered) -> Result<Request, WebhookError> {
+        let mut request = Request::new(route.method.clone(), self.url.get(secret::url)?);
         if let Some(path) = path {
-            url = route::join(url, &path)?;
+            route::append(request.url_mut(), &path);
         }
-
         let headers = request.headers_mut();
-        headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
         for (name, value) in &self.headers {
             headers.insert(name, value.get(secret::header)?);
         }
@@ -120,47 +126,33 @@ impl WebhookSettings {
             let bearer = secret::from_file(path, |token| secret::header(&format!("Bearer {token}")))?;
             headers.insert(header::AUTHORIZATION, bearer);
         }
-        if let Some(credentials) = self.client.proxy.as_ref().and_then(|proxy| proxy.authorization_for(&url))
-        {
-            headers.insert(header::PROXY_AUTHORIZATION, credentials);
-        }
-        if let Some(body) = body {
+        if let Some((length, body)) = body.map(Content::into_body) {
             headers.entry(header::CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
-            headers.insert(header::CONTENT_LENGTH, body.len().into());
-            *request.body_mut() = body.into_body();
+            headers.insert(header::CONTENT_LENGTH, length.into());
+            *request.body_mut() = Some(body);
         }
-        let client = self.client.get(&url)?;
-        *request.uri_mut() = url;
-        Ok(Some((client, request)))
+        Ok(request)
     }
 
-    async fn send(&self, client: &Client, request: Request<Body>) -> Result<response::Parts, String> {
-        let secret_host =
-            request.uri().host().filter(|_| matches!(self.url, Secret::File(_))).map(str::to_owned);
-        let response = client.request(request).await.map_err(|error| {
-            // A certificate error names the host.
-            let cause = tls::describe(&error);
-            let cause = secret_host.map_or(cause.clone(), |host| cause.replace(&host, "…"));
-            format!("no answer from {}{}: {cause}", self.receiver(), self.through().unwrap_or_default())
-        })?;
-        let (head, body) = response.into_parts();
-        let _ = tokio::time::timeout(DRAIN_TIME, Limited::new(body, DRAIN_BYTES).collect()).await;
-        Ok(head)
+    fn no_answer(&self, error: reqwest::Error) -> Failure {
+        let host = error.url().and_then(Url::host_str).map(str::to_owned);
+        let mut cause = transport::describe(&error.without_url());
+        // A certificate error names the host.
+        if let (Some(host), Secret::File(_)) = (host, &self.url) {
+            cause = cause.replace(&host, "…");
+        }
+        Failure {
+            cause: format!("no answer from {}{}: {cause}", self.receiver(), self.through()),
+            retry_after: None,
+        }
     }
 
-    fn refusal(&self, head: &response::Parts) -> Failure {
-        let hint = if head.status.is_redirection() {
-            "; redirects are not followed, so give the final URL"
-        } else {
-            ""
-        };
-        let cause = format!(
-            "{} answered {}{}{hint}",
-            self.receiver(),
-            head.status,
-            self.through().unwrap_or_default()
-        );
-        Failure { cause, retry_after: backoff::retry_after(&head.headers) }
+    fn refusal(&self, response: &Response) -> Failure {
+        let mut cause = format!("{} answered {}{}", self.receiver(), response.status(), self.through());
+        if response.status().is_redirection() {
+            cause += "; redirects are not followed, so give the final URL";
+        }
+        Failure { cause, retry_after: backoff::retry_after(response.headers()) }
     }
 }
 
@@ -175,7 +167,19 @@ impl Deliver for WebhookListener {
 
 impl WebhookListener {
     pub(super) fn new(settings: Arc<WebhookSettings>) -> Self {
-        Self { settings }
+        Self { settings, client: Arc::default(), worker: Workers::new(1) }
+    }
+
+    /// `None` if there is nothing to send. It blocks on templates and on the disk.
+    fn prepare(
+        &self,
+        notification: &Notification,
+        abandoned: &CancellationToken,
+    ) -> Result<Option<(Client, Request)>, ListenerError> {
+        let Some((route, event)) = self.settings.routes.select(notification) else { return Ok(None) };
+        let Some(rendered) = route.render(notification, event, abandoned)? else { return Ok(None) };
+        let request = self.settings.request(route, rendered)?;
+        Ok(Some((self.client.get(&self.settings, request.url())?, request)))
     }
 
     /// The sink's timeout is the deadline of every wait here.
@@ -184,14 +188,17 @@ impl WebhookListener {
         let Some((route, event)) = settings.routes.select(notification) else {
             return Ok(Delivery::NothingToSend);
         };
-        let (shared, copy) = (settings.clone(), notification.clone());
-        let prepared = settings.worker.run(move |abandoned| shared.prepare(&copy, abandoned)).await?;
+        let (shared, copy) = (self.clone(), notification.clone());
+        let prepared = self.worker.run(move |abandoned| shared.prepare(&copy, abandoned)).await?;
         let Some((client, request)) = prepared else { return Ok(Delivery::NothingToSend) };
 
         let started = Instant::now();
-        let head = settings.send(&client, request).await?;
-        if !route.confirms(head.status) {
-            return Err(settings.refusal(&head).into());
+        let response = client.execute(request).await.map_err(|error| settings.no_answer(error))?;
+        let status = response.status();
+        let refusal = (!route.confirms(status)).then(|| settings.refusal(&response));
+        let _ = timeout(DRAIN_TIME, Limited::new(Body::from(response), DRAIN_BYTES).collect()).await;
+        if let Some(refusal) = refusal {
+            return Err(refusal.into());
         }
         info!(
             listener = notification.listener,
@@ -199,7 +206,7 @@ impl WebhookListener {
             uid = event.map(|event| event.pod.uid.as_str()),
             event = event.map(|event| event.kind.to_string()),
             reason = event.map(|event| event.reason.to_string()),
-            status = head.status.as_u16(),
+            status = status.as_u16(),
             duration = duration::show(started.elapsed()),
             "webhook delivered"
         );

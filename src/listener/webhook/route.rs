@@ -1,12 +1,14 @@
 //! Which request an event gets: its method, path and body, and the answers that confirm it.
 
-use http::{Method, StatusCode, Uri};
+use std::convert::Infallible;
+
+use futures_util::stream;
+use reqwest::{Body, Method, StatusCode, Url};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    listener::{PathTemplate, Template, payload::Payload},
+    listener::{ListenerError, PathTemplate, Template, payload::Payload},
     model::{Event, EventKind, Notification},
-    util::transport::{self, Body},
 };
 
 #[derive(Debug, PartialEq)]
@@ -58,24 +60,13 @@ impl Routes {
         }
     }
 
-    fn templates(&self) -> impl Iterator<Item = &Template> {
-        self.all().flat_map(|route| {
-            let body = if let BodySource::Template(template) = &route.body { Some(template) } else { None };
-            route.path.iter().map(PathTemplate::template).chain(body)
-        })
-    }
-
     pub(super) fn read_pods(&self) -> bool {
-        matches!(self, Self::PerNotification(Route { body: BodySource::Payload, .. }))
-            || self.templates().any(Template::reads_pods)
-    }
-
-    fn all(&self) -> impl Iterator<Item = &Route> {
-        let routes = match self {
-            Self::PerNotification(route) => [Some(route), None],
-            Self::PerEvent { on_created, on_deleted } => [on_created.as_deref(), on_deleted.as_deref()],
-        };
-        routes.into_iter().flatten()
+        match self {
+            Self::PerNotification(route) => route.body == BodySource::Payload || route.reads_pods(),
+            Self::PerEvent { on_created, on_deleted } => {
+                on_created.iter().chain(on_deleted).any(|route| route.reads_pods())
+            }
+        }
     }
 }
 
@@ -86,7 +77,7 @@ impl Route {
         notification: &Notification,
         event: Option<&Event>,
         abandoned: &CancellationToken,
-    ) -> Result<Option<Rendered>, String> {
+    ) -> Result<Option<Rendered>, ListenerError> {
         let body = match &self.body {
             BodySource::None => None,
             BodySource::Payload => {
@@ -103,19 +94,17 @@ impl Route {
         Ok(Some(Rendered { path, body }))
     }
 
+    fn reads_pods(&self) -> bool {
+        self.path.as_ref().is_some_and(|path| path.template().reads_pods())
+            || matches!(&self.body, BodySource::Template(template) if template.reads_pods())
+    }
+
     pub(super) fn confirms(&self, status: StatusCode) -> bool {
         status.is_success() || self.accept_status.contains(&status)
     }
 }
 
 impl Content {
-    pub(super) fn len(&self) -> usize {
-        match self {
-            Self::Payload { length, .. } => *length,
-            Self::Text(text) => text.len(),
-        }
-    }
-
     pub(super) fn into_text(self) -> String {
         match self {
             Self::Payload { payload, .. } => {
@@ -125,24 +114,27 @@ impl Content {
         }
     }
 
-    pub(super) fn into_body(self) -> Body {
+    /// With its length. A payload's chunks are made only as the connection has room for them.
+    pub(super) fn into_body(self) -> (usize, Body) {
         match self {
-            Self::Payload { payload, .. } => transport::streamed(payload),
-            Self::Text(text) => transport::streamed(std::iter::once(text.into_bytes())),
+            Self::Payload { payload, length } => {
+                (length, Body::wrap_stream(stream::iter(payload.map(Ok::<_, Infallible>))))
+            }
+            Self::Text(text) => (text.len(), text.into()),
         }
     }
 }
 
-/// Appends a rendered path to the path of `base`, and its query to the query of `base`.
-pub(super) fn join(base: Uri, target: &str) -> Result<Uri, String> {
+/// Appends a rendered path to the path of `url`, and its query to the query of `url`.
+pub(super) fn append(url: &mut Url, target: &str) {
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
-    let base_path = base.path().strip_suffix('/').filter(|_| !path.is_empty()).unwrap_or(base.path());
+    if !path.is_empty() {
+        url.set_path(&format!("{}{path}", url.path().strip_suffix('/').unwrap_or(url.path())));
+    }
     let queries: Vec<&str> =
-        base.query().into_iter().chain([query]).filter(|query| !query.is_empty()).collect();
-    let joined =
-        format!("{base_path}{path}{}{}", if queries.is_empty() { "" } else { "?" }, queries.join("&"));
-    let joined = http::uri::Builder::from(base).path_and_query(joined).build();
-    joined.map_err(|error| format!("url and path do not make a URL: {error}; correct the path"))
+        url.query().into_iter().chain([query]).filter(|query| !query.is_empty()).collect();
+    let query = queries.join("&");
+    url.set_query((!query.is_empty()).then_some(&query));
 }
 
 #[cfg(test)]
@@ -158,9 +150,11 @@ mod tests {
             ("http://h?k=1", "/a", "http://h/a?k=1"),
             ("http://h/v1/?k=1", "/a?b=2", "http://h/v1/a?k=1&b=2"),
             ("http://h/v1/?", "?b=2", "http://h/v1/?b=2"),
-            ("http://h/v1#part", "/@evil", "http://h/v1/@evil"),
+            ("http://h/v1#part", "/@evil", "http://h/v1/@evil#part"),
         ] {
-            assert_eq!(join(base.parse().unwrap(), target).unwrap().to_string(), joined);
+            let mut url: Url = base.parse().unwrap();
+            append(&mut url, target);
+            assert_eq!(url.as_str(), joined);
         }
     }
 }

@@ -1,12 +1,14 @@
 //! URLs and headers, which may be secret, and the files that hold them.
 
 use std::{
-    fs, io,
+    fs,
     path::{Path, PathBuf},
 };
 
-use http::{HeaderValue, Uri};
+use http::HeaderValue;
+use reqwest::Url;
 
+use super::WebhookError;
 use crate::util::{file, text};
 
 /// What a Kubernetes Secret holds at most.
@@ -19,21 +21,20 @@ pub(crate) enum Secret<T> {
     File(PathBuf),
 }
 
-pub(crate) fn url(text: &str) -> Result<Uri, String> {
-    let url = text.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
-    let Some((url, authority)) = url.and_then(|url| Some((url.clone(), url.authority()?.clone()))) else {
-        return Err("is not a URL; write it like https://host/path, with no spaces".into());
-    };
-    if authority.as_str().contains('@') {
-        return Err("holds a user name, which is not sent; put an Authorization header in headerFiles".into());
-    }
-    if authority.host().is_empty() || (authority.port().is_none() && authority.as_str() != authority.host()) {
-        return Err("has no usable host and port; write it like https://host:8443/path".into());
+type Parse<T> = fn(&str) -> Result<T, &'static str>;
+
+pub(crate) fn url(text: &str) -> Result<Url, &'static str> {
+    // The parser would take `http:///path` for a host, and drop the line break between two URLs.
+    let is_plain = text.contains("://") && !text.contains(":///") && !text.contains(char::is_whitespace);
+    let url = Url::parse(text).ok().filter(|url| is_plain && matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or("is not a URL; write it like https://host:8443/path, with no spaces")?;
+    if url.authority().contains('@') {
+        return Err("holds a user name, which is not sent; put an Authorization header in headerFiles");
     }
     Ok(url)
 }
 
-pub(crate) fn header(text: &str) -> Result<HeaderValue, String> {
+pub(crate) fn header(text: &str) -> Result<HeaderValue, &'static str> {
     let mut value = HeaderValue::try_from(text.trim())
         .map_err(|_| "cannot be a header's value; keep it to one line of text")?;
     value.set_sensitive(true);
@@ -55,7 +56,7 @@ pub(crate) fn refuse_own_token(path: &Path) -> Result<(), &'static str> {
 }
 
 impl<T: Clone> Secret<T> {
-    pub(super) fn get(&self, parse: fn(&str) -> Result<T, String>) -> Result<T, String> {
+    pub(super) fn get(&self, parse: Parse<T>) -> Result<T, WebhookError> {
         match self {
             Self::Given(value) => Ok(value.clone()),
             Self::File(path) => from_file(path, parse),
@@ -63,24 +64,22 @@ impl<T: Clone> Secret<T> {
     }
 }
 
-pub(super) fn from_file<T>(path: &Path, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, String> {
-    refuse_own_token(path).map_err(|cause| format!("{}: {cause}", path.display()))?;
-    let parsed = text::decode(&read(path)?).and_then(|text| match text.trim() {
-        "" => Err("is empty; put the value in it".into()),
-        text => parse(text),
-    });
-    parsed.map_err(|cause| format!("{}: {cause}", path.display()))
+pub(super) fn from_file<T>(path: &Path, parse: Parse<T>) -> Result<T, WebhookError> {
+    let unusable = |cause: &str| WebhookError::Unusable(path.into(), cause.into());
+    refuse_own_token(path).map_err(unusable)?;
+    match text::decode(&read(path)?).map_err(|cause| unusable(&cause.to_string()))?.trim() {
+        "" => Err(unusable("is empty; put the value in it")),
+        text => parse(text).map_err(unusable),
+    }
 }
 
-pub(super) fn read(path: &Path) -> Result<Vec<u8>, String> {
-    let unreadable = |error: io::Error| {
-        format!("cannot read {}: {error}; check that it is mounted and readable", path.display())
-    };
+pub(super) fn read(path: &Path) -> Result<Vec<u8>, WebhookError> {
+    let unreadable = |error| WebhookError::Unreadable(path.into(), error);
+    let unusable = |cause: &str| WebhookError::Unusable(path.into(), cause.into());
     // Opening a FIFO waits for a writer, and a device may never end.
     if !fs::metadata(path).map_err(unreadable)?.is_file() {
-        return Err(format!("{} is not a regular file; put the value in one", path.display()));
+        return Err(unusable("is not a regular file; put the value in one"));
     }
-    let too_large =
-        || format!("{} is over the limit of 1 MiB; check that it is the right file", path.display());
-    file::read(path, MAX_FILE_SIZE).map_err(unreadable)?.ok_or_else(too_large)
+    let bytes = file::read(path, MAX_FILE_SIZE).map_err(unreadable)?;
+    bytes.ok_or_else(|| unusable("is over the limit of 1 MiB; check that it is the right file"))
 }

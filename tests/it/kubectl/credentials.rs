@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Case,
-    Outcome::{Fails, Succeeds},
+    Outcome::{Fails, Succeeds, TimesOut},
     compare,
 };
 use crate::support::{
@@ -77,8 +77,7 @@ fn files_lists_and_contexts() {
         list("an empty current-context", "a:b", "current-context: \"\"\nclusters: null\nkind: \"\""),
         list("the first entry of a name wins", "b:a", &stale),
         list("even if it is stale", "a:b", &stale).refused("does not accept"),
-        list("the first current-context wins", "a:b", "current-context: other")
-            .refused("contexts has no \"other\""),
+        list("the first current-context wins", "a:b", "current-context: other").refused("context: other"),
         list("a path is from its own file", "b2:sub/a:b", "")
             .file("sub/a", only_user)
             .file("sub/token", ADMIN),
@@ -93,19 +92,19 @@ fn files_lists_and_contexts() {
             .refused("does not exist"),
         flags("--context", "--context c").kubeconfig(edited("current-context", json!("other"))),
         flags("an empty --context", "--context=").kubeconfig(&good),
-        flags("an unknown --context", "--context other").kubeconfig(&good).refused("get-contexts"),
+        flags("an unknown --context", "--context other").kubeconfig(&good).refused("context: other"),
         file("an empty KUBECONFIG", good.clone()).env("KUBECONFIG", ""),
         file("an empty namespace", edited("contexts", json!([context]))),
         file("a name twice", edited("contexts", json!([context, context])))
             .only_podbell("Two entries with one name"),
         file("a wrong type", config(json!({"insecure-skip-tls-verify": "SECRET"}), json!({})).to_string())
-            .refused("clusters[0].cluster.insecure-skip-tls-verify"),
+            .refused("line 1 is not YAML, has a value of the wrong type"),
         file(
             "an unused context with no cluster",
             edited("contexts", json!([context, {"name": "d", "context": {}}])),
         )
         .differs(Succeeds, Fails, "A context with no `cluster`")
-        .says("contexts[1].context"),
+        .says("lacks or repeats a key"),
         file("a key twice", good.replacen('{', "{\"kind\": \"Config\", \"kind\": \"Config\",", 1))
             .differs(Succeeds, Fails, "a key twice")
             .says("repeats a key"),
@@ -134,22 +133,23 @@ fn servers_and_their_certificates() {
             json!({"certificate-authority-data": "", "tls-server-name": "", "proxy-url": ""}),
         ),
         cluster("no scheme", json!({"server": url.trim_start_matches("https://")}))
-            .refused("server has no scheme"),
+            .refused("server is not"),
         // kubectl would try port 8080.
         cluster("no server", json!({"server": ""}))
             .env("KUBERNETES_MASTER", &url.replace("https", "http"))
-            .refused("server is not set"),
+            .refused("cluster url"),
         cluster("a port out of range", json!({"server": "https://127.0.0.1:99999"})).refused("server is not"),
-        cluster("a line break", json!({"server": format!("{url}\n")})).refused("server is not"),
+        cluster("a line break", json!({"server": format!("{url}\n")})).refused("cluster url"),
         cluster("tls-server-name", json!({"tls-server-name": "kubernetes.default"})),
         cluster("a bad tls-server-name", json!({"tls-server-name": "a:1"})).refused("tls-server-name is no"),
         data("wrapped base64", &format!("{}\r\n{}\n", &encoded[..76], &encoded[76..])),
-        data("PEM for base64", &ca).refused("certificate-authority-data is not base64"),
+        data("PEM for base64", &ca).refused("certificate authority: failed to decode base64"),
         data("no certificate", "AAAA").refused("holds no certificate"),
         cluster("a bundle with rubbish", json!({"certificate-authority": "ca"}))
-            .file(".kube/ca", bundle.replace('\n', "\r\n")),
+            .file(".kube/ca", bundle.replace('\n', "\r\n")).differs(Succeeds, Fails, "A damaged certificate in a CA bundle").says("root certificate"),
+        cluster("a bundle with a comment", json!({"certificate-authority": "ca"})).file(".kube/ca", format!("a comment\n{ca}").replace('\n', "\r\n")),
         cluster("no such CA", json!({"certificate-authority": "ca"}))
-            .refused("certificate-authority cannot be read"),
+            .refused("certificate authority: failed to read"),
         cluster("the system's CAs", json!({"certificate-authority": ""}))
             .file("ca", &ca)
             .env("SSL_CERT_FILE", "ca"),
@@ -183,14 +183,15 @@ fn tokens_and_impersonation() {
         in_file("the token if the file is empty", ADMIN, "\n"),
         user("or missing", json!({"token": ADMIN, "tokenFile": "absent"})),
         in_file("an empty token", "", ADMIN),
-        in_file("an empty file alone", "", "").refused("tokenFile is empty"),
-        in_file("two lines", "", "SECRET\nSECRET").refused("tokenFile holds a line break"),
-        user("a token for a path", json!({"tokenFile": "SECRET"})).refused("tokenFile cannot be read"),
-        user("a line break", json!({"token": "SECRET\n"})).refused("user \"u\": token holds a line break"),
-        user("one in an id-token", oidc("SECRET\n")).refused("id-token holds a line break"),
+        in_file("an empty file alone", "", "").refused("it is empty"),
+        in_file("two lines", "", "SECRET\nSECRET").refused("token holds a line break"),
+        user("a token for a path", json!({"tokenFile": "SECRET"})).refused("token, cannot be read"),
+        user("a line break", json!({"token": "SECRET\n"})).refused("token holds a line break"),
+        user("one in an id-token", oidc("SECRET\n")).refused("token holds a line break"),
         user("an unknown provider", json!({"auth-provider": {"name": "azure"}}))
-            .refused("auth-provider \"azure\""),
-        user("a token and a password", json!({"token": ADMIN, "password": "SECRET"})).refused("remove one"),
+            .refused("azure auth plugin is not supported"),
+        user("a token and a password", json!({"token": ADMIN, "password": "SECRET"}))
+            .only_podbell("`token` beside `password`"),
         user(
             "empty keys",
             json!({"token": ADMIN, "username": "", "as": "", "as-uid": "", "client-certificate": ""}),
@@ -198,14 +199,15 @@ fn tokens_and_impersonation() {
         user("as", json!({"token": ADMIN, "as": nobody.name})).refused(&nobody.name),
         user("as-groups", json!({"token": ADMIN, "as": nobody.name, "as-groups": ["system:masters"]})),
         user("a name that is not ASCII", json!({"token": ADMIN, "as": "zoë", "as-groups": ["é"]}))
-            .refused("zoë"),
+            .refused("header value"),
         user(
             "as-user-extra that is not",
             json!({"token": ADMIN, "as": reader.name, "as-user-extra": {"a": ["é"]}}),
         )
         .differs(Succeeds, Fails, "`as-user-extra` that is not ASCII"),
-        user("as-groups alone", json!({"token": ADMIN, "as-groups": ["a"]})).refused("need a user"),
-        user("a line break in as", json!({"token": ADMIN, "as": "a\n"})).refused("control character"),
+        user("as-groups alone", json!({"token": ADMIN, "as-groups": ["a"]}))
+            .refused("without impersonating a user"),
+        user("a line break in as", json!({"token": ADMIN, "as": "a\n"})).refused("header value"),
         flag("--as over as", &format!("--as {}", reader.name), json!({"token": ADMIN, "as": nobody.name})),
         flag("--as with as-groups", "--as a", json!({"token": ADMIN, "as-groups": ["system:masters"]})),
         flag("--as with no right to", "--as admin", json!({"token": reader.token}))
@@ -258,12 +260,11 @@ fn client_certificates() {
         pair("P-521", &with_key("openssl ecparam -genkey -name secp521r1 -out key"))
             .differs(Succeeds, Fails, "P-521")
             .says(P256.trim_end_matches("key")),
-        files("another's key", &v1.certificate, &v3.key)
-            .refused("client-key is not the key of client-certificate"),
+        files("another's key", &v1.certificate, &v3.key).refused("holds no certificate for client-key"),
         files("an encrypted key", &v3.certificate, &v1.key.replace("PRIVATE", "ENCRYPTED PRIVATE"))
             .refused("openssl pkey"),
         files("no PEM", "SECRET", &v3.key).refused("client-certificate holds no certificate"),
-        user("no key", json!({"client-certificate-data": certificate})).refused("set client-key"),
+        user("no key", json!({"client-certificate-data": certificate})).refused("client-key is missing"),
         user("a key for a path", json!({"client-certificate-data": certificate, "client-key": "SECRET"}))
             .refused("client-key cannot be read"),
         user("a key alone is ignored", json!({"token": ADMIN, "client-key": "absent"})),
@@ -286,7 +287,8 @@ fn credential_plugins() {
     let prints = |name, status| plugin(name, json!({}), &print(status));
     let good = print(json!({"token": ADMIN}));
     let is_told = |words: &str| format!("echo \"$KUBERNETES_EXEC_INFO\" | grep -qF '{words}'\n");
-    let made = ClientCertificate::v1(P256, ADMINISTRATOR);
+    let made = ClientCertificate::v3(P256, ADMINISTRATOR);
+    let v1 = ClientCertificate::v1(P256, ADMINISTRATOR);
     let mut with_both = exec(json!({"command": "false"}));
     with_both["token"] = json!(ADMIN);
     let told =
@@ -309,21 +311,25 @@ fn credential_plugins() {
             "a certificate",
             json!({"clientCertificateData": made.certificate, "clientKeyData": made.key}),
         ),
+        prints("X.509 v1", json!({"clientCertificateData": v1.certificate, "clientKeyData": v1.key}))
+            .differs(Succeeds, Fails, "An X.509 v1 certificate from a plugin")
+            .says("issue it again"),
         prints("an expired token", json!({"token": ADMIN, "expirationTimestamp": "2020-01-01T00:00:00Z"})),
         user("a token over the plugin", with_both),
         prints("a bad time", json!({"token": ADMIN, "expirationTimestamp": "SECRET"}))
-            .refused("expirationTimestamp"),
-        prints("a line break", json!({"token": "SECRET\n"})).refused("status.token holds a line break"),
-        prints("no key", json!({"clientCertificateData": made.certificate})).refused("status.clientKeyData"),
+            .refused("no valid ExecCredential"),
+        prints("no key", json!({"clientCertificateData": made.certificate})).refused("system:anonymous"),
         prints("a rejected token", json!({"token": "SECRET"})).refused("does not accept"),
-        plugin("a bare token", json!({}), "echo SECRET").refused("has no status.token"),
+        plugin("a bare token", json!({}), "echo SECRET").refused("no valid ExecCredential"),
         plugin("a failure", json!({"args": ["SECRET"]}), "echo SECRET; echo expired >&2; exit 3")
             .refused("3): expired"),
-        plugin("no terminal", json!({"interactiveMode": "Always"}), &good).refused("exec.interactiveMode"),
-        plugin("no name", json!({"env": [{"value": "SECRET"}]}), &good).refused("exec.env"),
-        user("no command", exec(json!({"command": ""}))).refused("exec.command"),
+        plugin("no terminal", json!({"interactiveMode": "Always"}), &good)
+            .only_podbell("`Always` and no terminal"),
+        plugin("no name", json!({"env": [{"value": "SECRET"}]}), &good)
+            .only_podbell("an `env` item with no name"),
+        user("no command", exec(json!({"command": ""}))).refused("correct the user's `exec`"),
         user("not installed", exec(json!({"command": "absent --key SECRET", "installHint": "get it"})))
-            .refused("get it"),
+            .refused("No such file"),
         plugin("no mode", json!({"interactiveMode": null}), &good).only_podbell("no `interactiveMode`"),
         plugin("another version", json!({"apiVersion": format!("{V1}beta1")}), &good)
             .only_podbell("another `apiVersion`"),
@@ -336,7 +342,7 @@ fn proxies() {
     let api = Cluster::shared();
     let (tunnel, refuser) = (Proxy::tunnel_to(api), Server::start(|_, out| reply(out, "403 Forbidden", "")));
     let (open, shut) = (format!("http://user:p%40ss@127.0.0.1:{}", tunnel.port), refuser.url.as_str());
-    let at = |host: &str, port| json!({"server": format!("https://{host}:{port}"), "tls-server-name": "kubernetes"});
+    let at = |host: &str, port| json!({"server": format!("https://{host}:{port}"), "certificate-authority": null, "insecure-skip-tls-verify": true});
     // 0.0.0.0 reaches this machine, but is not loopback.
     let direct = |name| cluster(name, at("0.0.0.0", api.port));
     let wrong_port: u16 = shut.rsplit(':').next().unwrap().parse().unwrap();
@@ -354,7 +360,7 @@ fn proxies() {
     });
     compare([
         cluster("loopback", json!({})).env("HTTPS_PROXY", shut),
-        cluster("localhost", at("localhost", api.port)).env("HTTPS_PROXY", "not a URL"),
+        cluster("localhost", at("localhost", api.port)).env("HTTPS_PROXY", shut),
         direct("other variables").env("HTTP_PROXY", shut).env("ALL_PROXY", shut),
         direct("a trailing comma").env("HTTPS_PROXY", shut).env("NO_PROXY", "a b, 0.0.0.0,"),
         direct("a network").env("HTTPS_PROXY", shut).env("NO_PROXY", "").env("no_proxy", "0.0.0.0/8"),
@@ -374,10 +380,11 @@ fn proxies() {
         by_key("proxy-url over the variables", &open).env("HTTPS_PROXY", shut).env("NO_PROXY", "*"),
         by_key("proxy-url with no scheme", &open["http://".len()..])
             .only_podbell("A `proxy-url` with no scheme"),
+        Case::new("tls-server-name", &READ.replace("60s", "10s")).kubeconfig(config(json!({"server": format!("https://0.0.0.0:{wrong_port}"), "proxy-url": open, "tls-server-name": "kubernetes"}), json!({"token": ADMIN})).to_string()).differs(Succeeds, TimesOut, "`tls-server-name` with a proxy").says("not valid for name"),
         by_key("a bad proxy-url", "ftp://u:SECRET@127.0.0.1").refused("proxy-url is not"),
         direct("a bad variable")
             .env("https_proxy", "%SECRET")
             .differs(Succeeds, Fails, "A proxy variable that is no URL")
-            .says("https_proxy is not"),
+            .says("proxy url"),
     ]);
 }

@@ -1,25 +1,22 @@
-//! The proxy variables, as Go reads them. hyper's and kube's matchers each differ from it over loopback,
-//! ports, leading dots or subdomains.
+//! Which proxy leads to the API server, by Go's rules. reqwest's and kube's each differ from those over
+//! loopback, ports, leading dots or subdomains.
 
 use std::{env, net::IpAddr};
 
-use http::Uri;
 use ipnet::IpNet;
+use reqwest::Url;
 
-use super::Proxy;
+use super::ConnectError;
+use crate::util::transport::Proxy;
 
-/// The proxy for `target`, if any.
-pub(crate) fn proxy_from_environment(target: &Uri) -> Result<Option<Proxy>, String> {
-    let is_plain = target.scheme_str() == Some("http");
-    let Some((name, url)) = variable(if is_plain { "HTTP_PROXY" } else { "HTTPS_PROXY" }) else {
-        return Ok(None);
-    };
+/// The kubeconfig's `proxy-url`, else what the variables say. `NO_PROXY` is only about those.
+pub(super) fn select(proxy_url: Option<String>, server: &Url) -> Result<Option<Proxy>, ConnectError> {
+    let (host, port) = (server.host_str().unwrap_or_default(), server.port_or_known_default());
     let (_, exceptions) = variable("NO_PROXY").unwrap_or_default();
-    let port = target.port_u16().unwrap_or(if is_plain { 80 } else { 443 });
-    if is_direct(target.host().unwrap_or_default(), port, &exceptions) {
-        return Ok(None);
-    }
-    Proxy::parse(&url).map(Some).map_err(|cause| format!("{name} {cause}"))
+    let from_variable = variable(&format!("{}_PROXY", server.scheme().to_uppercase()))
+        .filter(|_| !is_direct(host, port.unwrap_or_default(), &exceptions));
+    let named = proxy_url.map(|url| ("proxy-url".into(), url)).or(from_variable);
+    named.map(|(name, url)| Proxy::parse(&url).map_err(|cause| ConnectError::Proxy(name, cause))).transpose()
 }
 
 /// The name and value of the upper-case variable, else of the lower-case one.
