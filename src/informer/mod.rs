@@ -8,16 +8,16 @@ mod wire;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use bytes::Bytes;
 use http::Version;
 use kube::{client::Body, core::request};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 use tracing::debug;
 
 use crate::{
     k8s::{
-        ApiClient, ApiError, ApiRequest, Cluster, Collection,
+        ApiClient, ApiError, ApiRequest, Cluster, Collection, ConnectError,
         framing::{self, LineSplitter, MAX_OBJECT_BYTES},
+        within,
     },
     metrics::Metrics,
     reconcile::Observed,
@@ -88,8 +88,8 @@ impl Informer {
         cluster: Cluster,
         relist_every: Duration,
         metrics: Arc<Metrics>,
-    ) -> Result<Self, String> {
-        let client = Some(connect(&cluster).await?);
+    ) -> Result<Self, ConnectError> {
+        let client = Some(cluster.connect_within(RESPONSE_TIMEOUT).await?);
         let pods = Collection {
             path: "/api/v1/pods".into(),
             field_selector: Some(format!("spec.nodeName={node}")),
@@ -116,7 +116,7 @@ impl Informer {
                         self.pause("watch", &error, emit).await;
                     }
                 }
-                _ => match self.list(position.is_some(), emit).await {
+                _ => match within(LIST_TIMEOUT, self.list(position.is_some(), emit)).await {
                     Ok(listed) => position = Some(listed),
                     Err(error) => {
                         self.pause("list", &error, emit).await;
@@ -152,22 +152,15 @@ impl Informer {
     }
 
     async fn list(&mut self, routine: bool, emit: Emit<'_>) -> Result<ResumePoint, ApiError> {
-        let deadline = Instant::now() + LIST_TIMEOUT;
         let mut body = self.send("list", self.pods.list(None, None)).await?;
         let mut decoder = ListDecoder::default();
         emit(WatchEvent::ListStarted);
         self.truncations.list_started();
         let mut each = |item: Item| emit(WatchEvent::ListItem(self.inspect(item.observed)));
-        while let Some(bytes) = next_bytes(&mut body).await? {
-            decoder.feed(&bytes, &mut each).map_err(ApiError::Undecodable)?;
-            if Instant::now() > deadline {
-                return Err(ApiError::Connection(format!(
-                    "the list took over {}",
-                    duration::show(LIST_TIMEOUT)
-                )));
-            }
+        while let Some(bytes) = within(RESPONSE_TIMEOUT, framing::next_chunk(&mut body)).await? {
+            decoder.feed(&bytes, &mut each)?;
         }
-        let version = decoder.finish(&mut each).map_err(ApiError::Undecodable)?;
+        let version = decoder.finish()?;
         if version.is_empty() {
             return Err(ApiError::Undecodable("the list has no resourceVersion".into()));
         }
@@ -204,11 +197,7 @@ impl Informer {
             };
             idle.as_mut().reset(Instant::now() + idle_timeout);
             let Some(bytes) = bytes else {
-                return if started.elapsed() >= span.mul_f64(0.8) {
-                    Ok(())
-                } else {
-                    Err(ApiError::WatchEnded)
-                };
+                return (started.elapsed() >= span.mul_f64(0.8)).then_some(()).ok_or(ApiError::WatchEnded);
             };
             lines.push(bytes);
             while let Some(line) = lines.next_line()? {
@@ -221,7 +210,7 @@ impl Informer {
         if line.trim_ascii().is_empty() {
             return Ok(());
         }
-        let version = match stream::line(line).map_err(ApiError::Undecodable)? {
+        let version = match stream::line(line)? {
             WatchLine::Updated(item) => {
                 emit(WatchEvent::Updated(self.inspect(item.observed)));
                 item.version
@@ -257,36 +246,18 @@ impl Informer {
         verb: &'static str,
         request: Result<ApiRequest, request::Error>,
     ) -> Result<Body, ApiError> {
-        let request = request.map_err(|error| ApiError::Connection(error.to_string()))?;
+        let request = request.map_err(kube::Error::BuildRequest)?;
         let client = match &self.client {
             Some(client) => client,
-            None => self.client.insert(connect(&self.cluster).await.map_err(ApiError::Connection)?),
+            None => self.client.insert(self.cluster.connect_within(RESPONSE_TIMEOUT).await?),
         };
-        let outcome = timeout(RESPONSE_TIMEOUT, client.send(request))
-            .await
-            .unwrap_or_else(|_| Err(ApiError::timed_out(RESPONSE_TIMEOUT)));
+        let outcome = within(RESPONSE_TIMEOUT, client.send(request)).await;
         let code = outcome.as_ref().map_or_else(ApiError::code, |response| Some(response.status().as_u16()));
         self.metrics.api_request(verb, code);
         let response = outcome?;
         self.pings = response.version() == Version::HTTP_2;
         Ok(response.into_body())
     }
-}
-
-/// With a deadline, because a credential plugin can take any time.
-async fn connect(cluster: &Cluster) -> Result<ApiClient, String> {
-    match timeout(RESPONSE_TIMEOUT, cluster.connect()).await {
-        Ok(client) => client.map_err(|error| error.to_string()),
-        Err(_) => Err(format!(
-            "the credentials are not ready after {}; check the kubeconfig's plugin",
-            duration::show(RESPONSE_TIMEOUT)
-        )),
-    }
-}
-
-async fn next_bytes(body: &mut Body) -> Result<Option<Bytes>, ApiError> {
-    let chunk = timeout(RESPONSE_TIMEOUT, framing::next_chunk(body)).await;
-    chunk.unwrap_or_else(|_| Err(ApiError::timed_out(RESPONSE_TIMEOUT)))
 }
 
 /// Whether a watch can go on where it was. Otherwise only a list can tell what was missed.

@@ -12,7 +12,9 @@ use rustls::{pki_types::ServerName, sign::SingleCertAndKey};
 use tokio::sync::Mutex;
 use tower::{BoxError, ServiceBuilder};
 
-use super::{ApiError, ApiRequest, Cluster, ConnectError, credentials, framing, source::ClientSettings};
+use super::{
+    ApiError, ApiRequest, Cluster, ConnectError, credentials, framing, source::ClientSettings, within,
+};
 use crate::util::{backoff, transport, workers::Workers};
 
 /// With `PING_TIMEOUT` and one first pause, a dead connection is replaced within 30 s.
@@ -58,8 +60,8 @@ impl ApiClient {
 
     async fn refusal(&self, response: Response<Body>) -> ApiError {
         let (head, body) = response.into_parts();
-        let body = tokio::time::timeout(STATUS_TIMEOUT, framing::read_all(body, MAX_STATUS_BYTES)).await;
-        let status = body.ok().and_then(|body| serde_json::from_slice::<Status>(&body.ok()?).ok());
+        let body = within(STATUS_TIMEOUT, framing::read_all(body, MAX_STATUS_BYTES)).await;
+        let status = body.ok().and_then(|body| serde_json::from_slice::<Status>(&body).ok());
         let mut status = status.unwrap_or_default().with_code(head.status.as_u16());
         let is_anonymous = status.code == 401 || status.message.contains("system:anonymous");
         if is_anonymous && self.cluster.identity().server.starts_with("http:") {

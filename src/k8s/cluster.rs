@@ -1,8 +1,11 @@
 //! The one cluster that a process talks to.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -66,6 +69,10 @@ impl Cluster {
     /// The caller sets the deadline, since a credential plugin may be waiting for a person to log in.
     pub(crate) async fn connect(&self) -> Result<ApiClient, ConnectError> {
         Ok(ApiClient::new(self.clone(), self.kube_client().await?))
+    }
+
+    pub(crate) async fn connect_within(&self, limit: Duration) -> Result<ApiClient, ConnectError> {
+        tokio::time::timeout(limit, self.connect()).await.map_err(|_| ConnectError::TimedOut(limit))?
     }
 
     pub(super) async fn kube_client(&self) -> Result<kube::Client, ConnectError> {

@@ -23,6 +23,8 @@ pub(crate) enum ConnectError {
     Kubeconfig(#[from] KubeconfigError),
     #[error("cannot use the pod's service account: {0}; set automountServiceAccountToken: true")]
     ServiceAccount(#[from] InClusterError),
+    #[error("the credentials are not ready after {}; check the kubeconfig's plugin", duration::show(*.0))]
+    TimedOut(Duration),
     #[error("the kubeconfig names another server now")]
     Moved,
     #[error("the kubeconfig's server is not an HTTP or HTTPS URL; write it like https://host:6443")]
@@ -101,6 +103,14 @@ impl ApiError {
         let names_object = details.is_some_and(|details| !details.name.is_empty());
         Self::Refused { code, message, names_object, retry_after }
     }
+}
+
+/// The outcome of `request`, unless it takes longer than `limit`.
+pub(crate) async fn within<T>(
+    limit: Duration,
+    request: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T, ApiError> {
+    tokio::time::timeout(limit, request).await.unwrap_or_else(|_| Err(ApiError::timed_out(limit)))
 }
 
 /// From the `ERROR` event of a watch.

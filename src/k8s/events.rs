@@ -13,7 +13,7 @@ use tokio::{sync::mpsc, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{debug, warn};
 
-use super::{ApiClient, ApiError, Cluster};
+use super::{ApiClient, ApiError, Cluster, within};
 use crate::{
     metrics::Metrics,
     model::{Pod, event::json_line},
@@ -81,8 +81,7 @@ impl EventWriter {
     async fn run(mut self, mut events: mpsc::Receiver<Box<Event>>) {
         let mut was_failing = false;
         while let Some(event) = self.next(&mut events).await {
-            let outcome = timeout(REQUEST_TIMEOUT, self.create(&event)).await;
-            let error = outcome.unwrap_or_else(|_| Err(ApiError::timed_out(REQUEST_TIMEOUT))).err();
+            let error = within(REQUEST_TIMEOUT, self.create(&event)).await.err();
             if let Some(error) = &error {
                 self.metrics.api_request("create", error.code());
                 self.client.take_if(|_| error.needs_new_client());

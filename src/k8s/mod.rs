@@ -13,7 +13,7 @@ mod source;
 
 pub(crate) use client::ApiClient;
 pub(crate) use cluster::Cluster;
-pub(crate) use error::{ApiError, ConnectError};
+pub(crate) use error::{ApiError, ConnectError, within};
 pub(crate) use events::{EventReason, Recorder};
 pub(crate) use identity::ClusterIdentity;
 pub(crate) use request::{ApiRequest, Collection};

@@ -2,23 +2,23 @@ use proptest::{collection::vec, prelude::*, sample::Index};
 use serde_json::{Value, json};
 
 use super::*;
+use crate::k8s::framing::MAX_OBJECT_BYTES;
 
 const LIST: &str = r#"{"kind": "PodList", "n": 12, "metadata": {"resourceVersion": "7"}, "items": [
 {"metadata": {"uid": "a", "name": "a\"]}\u00e9é"}, "spec": {"priority": -1.5e3, "hostNetwork": true}},
 {"metadata": {"uid": "b", "name": "b"}, "spec": {"hostNetwork": "secret", "x": null}}]}"#;
 
-fn decode(parts: &[&[u8]]) -> Result<(String, Vec<Observed>), String> {
+fn decode(parts: &[&[u8]]) -> Result<(String, Vec<Observed>), DecodeError> {
     let (mut decoder, mut pods) = (ListDecoder::default(), Vec::new());
     let mut each = |item: Item| pods.push(item.observed);
     for part in parts {
         decoder.feed(part, &mut each)?;
     }
-    Ok((decoder.finish(&mut each)?, pods))
+    Ok((decoder.finish()?, pods))
 }
 
-/// Leading space fills a batch, so that `feed` parses up to the split rather than only buffering.
-fn decode_split(list: &[u8], at: usize) -> Result<(String, Vec<Observed>), String> {
-    decode(&[&[&vec![b' '; BATCH_BYTES], &list[..at]].concat(), &list[at..]])
+fn decode_split(list: &[u8], at: usize) -> Result<(String, Vec<Observed>), DecodeError> {
+    decode(&[&list[..at], &list[at..]])
 }
 
 #[test]
@@ -53,10 +53,9 @@ fn a_long_list_is_handed_over_as_it_arrives() {
     let (mut decoder, mut count) = (ListDecoder::default(), 0);
     for chunk in list.as_bytes().chunks(16 * 1024) {
         decoder.feed(chunk, &mut |_| count += 1).unwrap();
-        assert!(decoder.buffer.len() < BATCH_BYTES);
+        assert!(decoder.buffer.len() < 5000, "more than one item is held back");
     }
-    assert!(count >= 1000 - BATCH_BYTES / 1000, "only {count}: more than a batch is held back");
-    decoder.finish(&mut |_| count += 1).unwrap();
+    decoder.finish().unwrap();
     assert_eq!(count, 1000);
 }
 
@@ -66,7 +65,7 @@ fn an_endless_item_is_refused_at_the_limit() {
     decoder.feed(br#"{"items": [{"x": ""#, &mut drop).unwrap();
     let chunk = vec![b'y'; MAX_OBJECT_BYTES / 3];
     let error = (0..4).try_for_each(|_| decoder.feed(&chunk, &mut drop)).unwrap_err();
-    assert_eq!(error, "an item is over 16 MiB");
+    assert_eq!(error.0, "an item is over 16 MiB");
 }
 
 #[test]
@@ -80,6 +79,9 @@ fn a_partial_or_foreign_list_is_no_list() {
         "<html>",
         r#"{"kind": "Status"}"#,
         r#"{"items": 5}"#,
+        r#"{"items": [null]}"#,
+        r#"{"items": [[]}]}"#,
+        r#"{"item\u0073": [{"metadata": {"name": "a", "uid": "a"}}]}"#,
         r#"{"items": [{"metadata": {"name": "a"}}]}"#,
     ] {
         assert!(decode(&[text.as_bytes()]).is_err(), "{text}");
@@ -89,7 +91,7 @@ fn a_partial_or_foreign_list_is_no_list() {
 
 #[test]
 fn errors_quote_no_value() {
-    let error = line(br#"{"type": "ADDED", "object": {"metadata": "secret"}}"#).err().unwrap();
+    let error = line(br#"{"type": "ADDED", "object": {"metadata": "secret"}}"#).err().unwrap().0;
     assert!(error.starts_with("expected") && !error.contains("secret"), "{error}");
 }
 
