@@ -89,7 +89,7 @@ impl Informer {
         relist_every: Duration,
         metrics: Arc<Metrics>,
     ) -> Result<Self, ConnectError> {
-        let client = Some(cluster.connect_within(RESPONSE_TIMEOUT).await?);
+        let client = Some(ApiClient::connect_within(&cluster, RESPONSE_TIMEOUT).await?);
         let pods = Collection {
             path: "/api/v1/pods".into(),
             field_selector: Some(format!("spec.nodeName={node}")),
@@ -249,7 +249,7 @@ impl Informer {
         let request = request.map_err(kube::Error::BuildRequest)?;
         let client = match &self.client {
             Some(client) => client,
-            None => self.client.insert(self.cluster.connect_within(RESPONSE_TIMEOUT).await?),
+            None => self.client.insert(ApiClient::connect_within(&self.cluster, RESPONSE_TIMEOUT).await?),
         };
         let outcome = within(RESPONSE_TIMEOUT, client.send(request)).await;
         let code = outcome.as_ref().map_or_else(ApiError::code, |response| Some(response.status().as_u16()));

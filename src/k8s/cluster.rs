@@ -1,17 +1,14 @@
 //! The one cluster that a process talks to.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use parking_lot::Mutex;
 use tracing::warn;
 
-use super::{ApiClient, ClusterIdentity, ClusterOptions, ConnectError, client, source::ClientSettings};
+use super::{ClusterIdentity, ClusterOptions, ConnectError, source::ClientSettings, stack};
 use crate::util::{blocking, workers::Workers};
 
 /// A read or a plugin that hangs keeps its thread after its caller has given up. Retries must not use up the
@@ -65,16 +62,7 @@ impl Cluster {
         self.0.settings.lock().config.auth_info.exec.is_some()
     }
 
-    /// A new client, with the credentials and CA as they are now. It sends nothing yet.
-    /// The caller sets the deadline, since a credential plugin may be waiting for a person to log in.
-    pub(crate) async fn connect(&self) -> Result<ApiClient, ConnectError> {
-        Ok(ApiClient::new(self.clone(), self.kube_client().await?))
-    }
-
-    pub(crate) async fn connect_within(&self, limit: Duration) -> Result<ApiClient, ConnectError> {
-        tokio::time::timeout(limit, self.connect()).await.map_err(|_| ConnectError::TimedOut(limit))?
-    }
-
+    /// A new client, with the credentials and CA as they are now.
     pub(super) async fn kube_client(&self) -> Result<kube::Client, ConnectError> {
         let pinned = self.0.clone();
         let build = move |_: &_| {
@@ -82,7 +70,7 @@ impl Cluster {
                 pinned.reread();
             }
             let settings = pinned.settings.lock().clone();
-            client::build(settings, pinned.workers.clone())
+            stack::build(settings, pinned.workers.clone())
         };
         self.0.workers.run(build).await
     }

@@ -35,6 +35,8 @@ pub(crate) enum ConnectError {
     IgnoredCa,
     #[error("certificate-authority or its -data holds no certificate; give the CA's, as PEM")]
     EmptyCa,
+    #[error("as-uid, as-groups and as-user-extra need a user; set `as` too, or pass --as")]
+    Impersonation,
     #[error("{0} {1}")]
     Proxy(String, &'static str),
     #[error("tokenFile, or the service account's token, cannot be read: {0}; put a token in that file")]

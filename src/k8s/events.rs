@@ -105,7 +105,7 @@ impl EventWriter {
             request.create(&PostParams::default(), json_line(event)).map_err(kube::Error::BuildRequest)?;
         let client = match &self.client {
             Some(client) => client,
-            None => self.client.insert(self.cluster.connect().await?),
+            None => self.client.insert(ApiClient::connect(&self.cluster).await?),
         };
         let response = client.send(request).await?;
         self.metrics.api_request("create", Some(response.status().as_u16()));

@@ -10,6 +10,7 @@ mod identity;
 mod proxy;
 mod request;
 mod source;
+mod stack;
 
 pub(crate) use client::ApiClient;
 pub(crate) use cluster::Cluster;

@@ -66,8 +66,17 @@ impl ClusterOptions {
             _ => {}
         }
         // As in kubectl, `--as` replaces the kubeconfig's `as`, and leaves its `as-groups` and the like.
-        config.auth_info.impersonate = self.impersonate.clone().or(config.auth_info.impersonate);
-        let credentials = Credentials::split_off(&mut config.auth_info, is_https)?;
+        let keys = &mut config.auth_info;
+        keys.impersonate = self.impersonate.clone().or(keys.impersonate.take());
+        // The server would answer 500, which looks transient.
+        let lacks_user = keys.impersonate.is_none()
+            && (keys.impersonate_uid.is_some()
+                || keys.impersonate_groups.iter().any(|groups| !groups.is_empty())
+                || keys.impersonate_user_extra.iter().any(|extra| !extra.is_empty()));
+        if lacks_user {
+            return Err(ConnectError::Impersonation);
+        }
+        let credentials = Credentials::split_off(keys, is_https)?;
         Ok(ClientSettings { config, server, credentials, proxy: None, context: None })
     }
 }
@@ -98,7 +107,7 @@ fn normalized(mut file: Kubeconfig, dir: &Path) -> Kubeconfig {
         paths.push(&mut keys.certificate_authority);
     }
     for keys in file.auth_infos.iter_mut().flat_map(|entry| &mut entry.auth_info) {
-        texts.extend([&mut keys.username, &mut keys.client_certificate_data]);
+        texts.extend([&mut keys.username, &mut keys.impersonate, &mut keys.impersonate_uid]);
         paths.extend([&mut keys.token_file, &mut keys.client_certificate, &mut keys.client_key]);
         // A bare name is for PATH to find.
         let command = keys.exec.as_mut().map(|exec| &mut exec.command);

@@ -60,7 +60,7 @@ pub(super) struct Query {
 impl Api {
     /// It sends nothing yet. Only the command's own timeout bounds the credential plugin.
     pub(crate) async fn connect(cluster: Cluster) -> Result<Self, ConnectError> {
-        Ok(Self { client: cluster.connect().await?, cluster, last_unreachable: Mutex::default() })
+        Ok(Self { client: ApiClient::connect(&cluster).await?, cluster, last_unreachable: Mutex::default() })
     }
 
     /// The namespace of a target that names none.

@@ -205,8 +205,7 @@ fn tokens_and_impersonation() {
             json!({"token": ADMIN, "as": reader.name, "as-user-extra": {"a": ["é"]}}),
         )
         .differs(Succeeds, Fails, "`as-user-extra` that is not ASCII"),
-        user("as-groups alone", json!({"token": ADMIN, "as-groups": ["a"]}))
-            .refused("without impersonating a user"),
+        user("as-groups alone", json!({"token": ADMIN, "as-groups": ["a"]})).refused("need a user"),
         user("a line break in as", json!({"token": ADMIN, "as": "a\n"})).refused("header value"),
         flag("--as over as", &format!("--as {}", reader.name), json!({"token": ADMIN, "as": nobody.name})),
         flag("--as with as-groups", "--as a", json!({"token": ADMIN, "as-groups": ["system:masters"]})),
