@@ -5,7 +5,10 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 use super::{Argv, Deliver, Delivery, ListenerError, hook};
-use crate::model::{Event, EventKind, Notification};
+use crate::{
+    model::{Event, EventKind, Notification},
+    util::workers::Workers,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum ExecSettings {
@@ -13,16 +16,21 @@ pub(crate) enum ExecSettings {
     PerEvent { on_created: Option<Argv>, on_deleted: Option<Argv> },
 }
 
+#[derive(Clone)]
 pub(super) struct ExecListener {
     pub exec: ExecSettings,
     pub timeout: Duration,
+    /// The second is for `onDeleted`, which a stuck start of `onCreated` must not hold up.
+    pub spawners: [Workers; 2],
 }
 
 impl ExecSettings {
     pub(super) fn describe(&self, notification: &Notification) -> String {
         match self.command(notification) {
-            Some((argv, Some(event))) => format!("runs {argv} for {} {}\n", event.kind, event.pod.title()),
-            Some((argv, None)) => format!("runs {argv}\n"),
+            Some((Argv(argv), Some(event))) => {
+                format!("runs {argv:?} for {} {}\n", event.kind, event.pod.title())
+            }
+            Some((Argv(argv), None)) => format!("runs {argv:?}\n"),
             None => String::new(),
         }
     }
@@ -49,7 +57,9 @@ impl Deliver for ExecListener {
             let Some((argv, event)) = self.exec.command(notification) else {
                 return Ok(Delivery::NothingToSend);
             };
-            hook::run(argv, notification, event, self.timeout).await?;
+            let is_delete = event.is_some_and(|event| event.kind == EventKind::Deleted);
+            hook::run(argv, &self.spawners[usize::from(is_delete)], notification, event, self.timeout)
+                .await?;
             Ok(Delivery::Sent)
         })
     }

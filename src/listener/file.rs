@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::{
-    Argv, Description, LeftOut, Listener, ListenerError, Template, hook, payload::Payload,
+    Argv, Description, LeftOut, Listener, ListenerError, Template, TemplateError, hook, payload::Payload,
     replace::Replacement,
 };
 use crate::{
@@ -25,13 +25,13 @@ pub(crate) struct FileSettings {
     pub path: PathBuf,
     pub template: Option<Template>,
     pub on_change: Option<Argv>,
-    /// Renders and writes.
-    pub worker: Workers,
 }
 
 pub(super) struct FileListener {
     settings: Arc<FileSettings>,
     timeout: Duration,
+    writer: Workers,
+    spawner: Workers,
     /// The file may have changed since `onChange` last succeeded.
     hook_pending: bool,
     /// The UIDs that the last render left out, with the causes, which have been logged.
@@ -39,11 +39,11 @@ pub(super) struct FileListener {
 }
 
 impl FileSettings {
-    pub(super) fn describe(&self, notification: &Notification) -> Result<Description, String> {
-        let mut content = Vec::new();
-        let left_out = self.render(notification, &CancellationToken::new(), &mut content, Vec::clear)?;
+    pub(super) fn describe(&self, notification: &Notification) -> Result<Description, TemplateError> {
+        let (content, left_out) = self.render(notification, &CancellationToken::new(), || Ok(Vec::new()))?;
         let content = String::from_utf8_lossy(&content);
-        let then = self.on_change.as_ref().map(|argv| format!("then runs {argv}\n")).unwrap_or_default();
+        let then =
+            self.on_change.as_ref().map(|Argv(argv)| format!("then runs {argv:?}\n")).unwrap_or_default();
         let text = format!("writes {}:\n{}\n{then}", self.path.display(), content.trim_end_matches('\n'));
         Ok(Description { text, left_out })
     }
@@ -52,16 +52,14 @@ impl FileSettings {
         &self,
         notification: &Notification,
         abandoned: &CancellationToken,
-        output: &mut W,
-        restart: impl Fn(&mut W),
-    ) -> Result<Vec<LeftOut>, String> {
-        match &self.template {
-            Some(template) => template.render_leaving_out(notification, abandoned, output, restart),
-            None => Payload::pods(notification.pods.clone())
-                .try_for_each(|chunk| output.write_all(&chunk))
-                .map(|()| Vec::new())
-                .map_err(|error| error.to_string()),
+        open: impl Fn() -> io::Result<W>,
+    ) -> Result<(W, Vec<LeftOut>), TemplateError> {
+        if let Some(template) = &self.template {
+            return template.render_leaving_out(notification, abandoned, open);
         }
+        let mut output = open()?;
+        Payload::pods(notification.pods.clone()).try_for_each(|chunk| output.write_all(&chunk))?;
+        Ok((output, Vec::new()))
     }
 
     /// Returns whether the file changed, and what it lacks. It blocks on the template and on the disk.
@@ -69,26 +67,20 @@ impl FileSettings {
         &self,
         notification: &Notification,
         abandoned: &CancellationToken,
-    ) -> Result<(bool, Vec<LeftOut>), String> {
-        let unwritable = |error: io::Error| {
-            format!(
-                "cannot write {}: {error}; its directory must be writable, and mounted rather than the file itself",
-                self.path.display()
-            )
-        };
+    ) -> Result<(bool, Vec<LeftOut>), TemplateError> {
         if notification.resync {
             atomic::remove_drafts(&self.path);
         }
-        let mut replacement = Replacement::new(&self.path).map_err(unwritable)?;
-        let rendered = self.render(notification, abandoned, &mut replacement, Replacement::restart);
-        let left_out = replacement.check().map_err(unwritable).and(rendered)?;
-        Ok((replacement.finish(abandoned).map_err(unwritable)?, left_out))
+        let (replacement, left_out) =
+            self.render(notification, abandoned, || Replacement::new(&self.path))?;
+        Ok((replacement.finish(abandoned)?, left_out))
     }
 }
 
 impl FileListener {
     pub(super) fn new(settings: FileSettings, timeout: Duration) -> Self {
-        Self { settings: Arc::new(settings), timeout, hook_pending: false, left_out: HashSet::new() }
+        let (settings, writer, spawner) = (Arc::new(settings), Workers::new(1), Workers::new(1));
+        Self { settings, timeout, writer, spawner, hook_pending: false, left_out: HashSet::new() }
     }
 
     /// Names each pod once, for as long as it fails in the same way.
@@ -108,23 +100,25 @@ impl Listener for FileListener {
         let (settings, copy) = (self.settings.clone(), notification.clone());
         // Set first, in case the write lands just as this call is cut short.
         let was_pending = std::mem::replace(&mut self.hook_pending, true);
-        let update = self.settings.worker.run(move |abandoned| settings.update(&copy, abandoned));
-        let (changed, left_out) = tokio::time::timeout(self.timeout, update).await.map_err(|_| {
+        let update = self.writer.run(move |abandoned| settings.update(&copy, abandoned));
+        let path = self.settings.path.display().to_string();
+        let updated = tokio::time::timeout(self.timeout, update).await.map_err(|_| {
             format!("timed out after {}; the template or the disk is slow", duration::show(self.timeout))
-        })??;
+        })?;
+        let (changed, left_out) = updated.map_err(|error| match error {
+            TemplateError::Output(error) => ListenerError::from(format!(
+                "cannot write {path}: {error}; its directory must be writable, and mounted rather than the file itself"
+            )),
+            error => error.into(),
+        })?;
         self.report(&notification.listener, &left_out);
         if changed {
-            info!(
-                listener = notification.listener,
-                path = self.settings.path.display().to_string(),
-                pods = notification.pods.len(),
-                "file written"
-            );
+            info!(listener = notification.listener, path, pods = notification.pods.len(), "file written");
         }
         if let Some(argv) =
             self.settings.on_change.as_ref().filter(|_| changed || was_pending || notification.resync)
         {
-            hook::run(argv, notification, None, self.timeout).await?;
+            hook::run(argv, &self.spawner, notification, None, self.timeout).await?;
         }
         self.hook_pending = false;
         Ok(())

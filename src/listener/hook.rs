@@ -2,7 +2,6 @@
 
 use std::{
     convert::Infallible,
-    fmt,
     future::pending,
     io::{self, Read},
     os::unix::process::ExitStatusExt,
@@ -10,15 +9,16 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::join3;
 use tokio::{
-    io::AsyncWriteExt,
+    io::{AsyncReadExt, AsyncWriteExt},
     net::unix::pipe,
     process::Command,
     time::{Instant, timeout_at},
 };
 use tracing::info;
 
-use super::{payload::Payload, reaper::ProcessGroup};
+use super::{ListenerError, payload::Payload, reaper::ProcessGroup};
 use crate::{
     model::{Event, Notification},
     util::{duration, workers::Workers},
@@ -31,42 +31,32 @@ const PIPE_CAPACITY: u64 = 1024 * 1024;
 
 /// A program and its arguments.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Argv {
-    pub(super) program: String,
-    args: Vec<String>,
-    /// Starting a program blocks until it is loaded, which a stuck disk can put off for ever.
-    spawner: Workers,
-}
+pub(crate) struct Argv(pub(super) Vec<String>);
 
 impl Argv {
     pub(crate) fn new(words: Vec<String>) -> Result<Self, &'static str> {
-        match words.split_first() {
+        match words.first() {
             _ if words.iter().any(|word| word.contains('\0')) => Err("holds a NUL character; remove it"),
-            Some((program, args)) if !program.is_empty() => {
-                Ok(Self { program: program.clone(), args: args.to_vec(), spawner: Workers::new(1) })
-            }
+            Some(program) if !program.is_empty() => Ok(Self(words)),
             _ => Err("names no program; write it like [/hooks/run, argument] or [sh, -c, 'a script']"),
         }
     }
 }
 
-impl fmt::Display for Argv {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entry(&self.program).entries(&self.args).finish()
-    }
-}
-
 /// Runs `argv` for `event`, or else for the whole notification. Only exit code 0 is success.
-/// Dropping the future ends the process group.
+/// Dropping the future ends the process group. `spawner` starts it, which a stuck disk can put off for ever.
 pub(super) async fn run(
-    argv: &Argv,
+    Argv(argv): &Argv,
+    spawner: &Workers,
     notification: &Notification,
     event: Option<&Event>,
     timeout: Duration,
-) -> Result<(), String> {
-    let mut command = Command::new(&argv.program);
+) -> Result<(), ListenerError> {
+    // Arguments may hold secrets, so only the program is ever named.
+    let program = &argv[0];
+    let mut command = Command::new(program);
     command
-        .args(&argv.args)
+        .args(&argv[1..])
         .env("PODBELL_NODE", &notification.node)
         .env("PODBELL_RESYNC", notification.resync.to_string());
     if let Some(Event { kind, reason, pod }) = event {
@@ -83,10 +73,8 @@ pub(super) async fn run(
     }
     let input = Payload::new(notification, event);
 
-    // Arguments may hold secrets, so only the program is ever named.
-    let program = &argv.program;
     let (started, mut tail) = (Instant::now(), OutputTail::default());
-    let ended = supervise(command, &argv.spawner, input, started + timeout, &mut tail).await.map_err(|error| {
+    let ended = supervise(command, spawner, input, started + timeout, &mut tail).await.map_err(|error| {
         format!("cannot run {program}: {error}; check its path, its mode and its #! line, and that arguments are separate items")
     })?;
     let (took, output) = (duration::show(started.elapsed()), tail.text());
@@ -110,8 +98,8 @@ pub(super) async fn run(
         Some((None, signal)) => format!("was ended by signal {} after {took}", signal.unwrap_or(0)),
         None => format!("timed out after {}, and its process group was killed", duration::show(timeout)),
     };
-    Err(output
-        .map_or_else(|| format!("{program} {how}"), |output| format!("{program} {how}; output: {output}")))
+    let output = output.map(|output| format!("; output: {output}")).unwrap_or_default();
+    Err(format!("{program} {how}{output}").into())
 }
 
 /// Waits for the command itself and never for its pipes, which it may ignore or leave to a child.
@@ -124,32 +112,36 @@ async fn supervise(
     tail: &mut OutputTail,
 ) -> io::Result<Option<ExitStatus>> {
     let (reader, writer) = io::pipe()?;
-    let reader = pipe::Receiver::from_owned_fd(reader.into())?;
+    let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
     command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer);
     let Ok(spawned) = timeout_at(deadline, spawner.run(move |_| ProcessGroup::spawn(command))).await else {
         return Ok(None);
     };
     let (mut group, stdin) = spawned?;
+    // tokio's budget makes both yield, even to a hook that reads or prints as fast as it can.
     let feed = async {
-        if let Some(mut stdin) = stdin {
-            // tokio's budget makes this yield, even to a hook that reads as fast as it is fed.
-            for chunk in input {
-                // A hook need not read its input.
-                if stdin.write_all(&chunk).await.is_err() {
-                    break;
-                }
-            }
+        let mut stdin = stdin?;
+        for chunk in input {
+            // A hook need not read its input.
+            stdin.write_all(&chunk).await.ok()?;
         }
-        pending::<Infallible>().await
+        Some(())
+    };
+    let follow = async {
+        let mut chunk = vec![0; 8192];
+        while let Ok(read @ 1..) = reader.read(&mut chunk).await {
+            tail.push(&chunk[..read]);
+        }
     };
     let ended = tokio::select! {
         ended = timeout_at(deadline, group.wait()) => ended.ok().transpose()?,
-        never = feed => match never {},
-        never = tail.follow(&reader) => match never {},
+        (_, (), never) = join3(feed, follow, pending::<Infallible>()) => match never {},
     };
     drop(group);
     // The pipe does not block, so this ends with `WouldBlock` if a child still holds it.
-    let _ = io::copy(&mut std::fs::File::from(reader.into_nonblocking_fd()?).take(PIPE_CAPACITY), tail);
+    let mut rest = Vec::new();
+    let _ = std::fs::File::from(reader.into_nonblocking_fd()?).take(PIPE_CAPACITY).read_to_end(&mut rest);
+    tail.push(&rest);
     Ok(ended)
 }
 
@@ -161,21 +153,6 @@ struct OutputTail {
 }
 
 impl OutputTail {
-    async fn follow(&mut self, pipe: &pipe::Receiver) -> Infallible {
-        let mut chunk = vec![0; 8192];
-        while pipe.readable().await.is_ok() {
-            match pipe.try_read(&mut chunk) {
-                Ok(0) => break,
-                Ok(read) => self.push(&chunk[..read]),
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                Err(_) => break,
-            }
-            // A command that prints without end must not keep the thread.
-            tokio::task::yield_now().await;
-        }
-        pending().await
-    }
-
     fn push(&mut self, bytes: &[u8]) {
         self.kept.extend_from_slice(bytes);
         let excess = self.kept.len().saturating_sub(KEPT_OUTPUT);
@@ -189,16 +166,5 @@ impl OutputTail {
             0 => (!text.is_empty()).then(|| text.into_owned()),
             skipped => Some(format!("[{skipped} bytes left out] {text}")),
         }
-    }
-}
-
-impl io::Write for OutputTail {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.push(bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

@@ -17,9 +17,9 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use hook::Argv;
 pub(crate) use sink::{Deliver, Delivery, Failure, Sink, Slot};
-pub(crate) use template::{LeftOut, PathTemplate, Template};
+pub(crate) use template::{LeftOut, PathTemplate, Template, TemplateError};
 
-use crate::model::Notification;
+use crate::{model::Notification, util::workers::Workers};
 
 /// Why a delivery failed. Its text is logged, so keep secrets out of it.
 pub type ListenerError = Box<dyn Error + Send + Sync>;
@@ -128,11 +128,11 @@ impl Kind {
             Self::File(settings) => {
                 Sink::new(name, [file::FileListener::new(settings.clone(), timeout)], timeout + HOOK_SLACK)
             }
-            Self::Exec(exec) => Sink::new(
-                name,
-                slots.map(|_| exec::ExecListener { exec: exec.clone(), timeout }),
-                timeout + HOOK_SLACK,
-            ),
+            Self::Exec(exec) => {
+                let spawners = [Workers::new(1), Workers::new(1)];
+                let listener = exec::ExecListener { exec: exec.clone(), timeout, spawners };
+                Sink::new(name, slots.map(|_| listener.clone()), timeout + HOOK_SLACK)
+            }
             Self::Webhook(settings) => {
                 let listener = webhook::WebhookListener::new(settings.clone());
                 Sink::new(name, slots.map(|_| listener.clone()), timeout)
@@ -150,7 +150,7 @@ impl Kind {
                 on_created.iter().chain(on_deleted).collect()
             }
         };
-        commands.into_iter().map(|argv| argv.program.as_str()).collect()
+        commands.into_iter().map(|argv| argv.0[0].as_str()).collect()
     }
 
     /// What a template makes of `notification`, if that succeeds and is meant to be JSON.
@@ -166,10 +166,10 @@ impl Kind {
     }
 
     /// What one call with `notification` would do. It has no effect.
-    pub(crate) fn describe(&self, notification: &Notification) -> Result<Description, String> {
+    pub(crate) fn describe(&self, notification: &Notification) -> Result<Description, ListenerError> {
         let text = match self {
             Self::Log => String::new(),
-            Self::File(settings) => return settings.describe(notification),
+            Self::File(settings) => return Ok(settings.describe(notification)?),
             Self::Exec(exec) => exec.describe(notification),
             Self::Webhook(settings) => settings.describe(notification).map_err(|error| error.to_string())?,
         };

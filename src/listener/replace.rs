@@ -20,8 +20,6 @@ pub(super) struct Replacement<'a> {
     /// How many bytes have been the same.
     same: u64,
     new: Option<Draft>,
-    /// The first failure, which a template would report only as a failed write.
-    failure: Option<io::Error>,
 }
 
 impl<'a> Replacement<'a> {
@@ -33,17 +31,7 @@ impl<'a> Replacement<'a> {
         // Its reader usually runs as another user.
         let permissions = old.map_or(Permissions::from_mode(0o644), |old| old.permissions());
         let old = File::open(path).ok().map(BufReader::new);
-        Ok(Self { path, permissions, old, same: 0, new: None, failure: None })
-    }
-
-    /// Discards what was written.
-    pub(super) fn restart(&mut self) {
-        (self.old, self.same, self.new) = (File::open(self.path).ok().map(BufReader::new), 0, None);
-    }
-
-    /// Why a write failed, if one did.
-    pub(super) fn check(&mut self) -> io::Result<()> {
-        self.failure.take().map_or(Ok(()), Err)
+        Ok(Self { path, permissions, old, same: 0, new: None })
     }
 
     /// Returns whether the file changed.
@@ -76,9 +64,10 @@ impl<'a> Replacement<'a> {
         }
         Ok(new)
     }
+}
 
-    /// Takes some of `bytes`, and returns how many.
-    fn take(&mut self, bytes: &[u8]) -> io::Result<usize> {
+impl Write for Replacement<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if let Some(new) = &mut self.new {
             return new.write(bytes);
         }
@@ -93,15 +82,6 @@ impl<'a> Replacement<'a> {
         }
         let new = self.start()?;
         self.new.insert(new).write(bytes)
-    }
-}
-
-impl Write for Replacement<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.take(bytes).map_err(|error| {
-            self.failure = Some(error);
-            io::ErrorKind::Other.into()
-        })
     }
 
     fn flush(&mut self) -> io::Result<()> {

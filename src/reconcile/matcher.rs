@@ -38,7 +38,7 @@ impl Matcher {
         }
         let of_when = matching.when.as_ref().map_or(Ok(true), |when| when.holds(pod, &self.node));
         let (failed, cause) = match (of_when, of_keys) {
-            (Err(cause), _) => ("when", cause),
+            (Err(cause), _) => ("when", cause.to_string()),
             (Ok(true), Err(failed)) => (failed, "it needs a value which the pod's record lacks".into()),
             (Ok(holds), _) => {
                 self.forget(key);

@@ -148,8 +148,8 @@ fn a_pods_text_stays_text_everywhere() {
     node.create_with("a", json!({"metadata": {"annotations": {"note": HOSTILE}}}));
     node.write("podbell.yaml", &format!(
         r#"listeners:
-- {{name: raw, file: {{path: raw, template: '{{{{ pods[0].annotations.note }}}}', onChange: [cat, raw]}}}}
-- {{name: fails, file: {{path: raw2, template: '{{{{ pods[0].annotations.note }}}}', onChange: [sh, -c, 'cat raw2; exit 1']}}}}
+- {{name: raw, file: {{path: raw, template: '{{{{ pods[0].annotations.note | safe }}}}', onChange: [cat, raw]}}}}
+- {{name: fails, file: {{path: raw2, template: '{{{{ pods[0].annotations.note | safe }}}}', onChange: [sh, -c, 'cat raw2; exit 1']}}}}
 - {{name: hook, exec: {{onCreated: [sh, -c, 'cat >input']}}}}
 - {{name: web, webhook: {{url: '{}', perEvent: true, template: '{{"text": {{{{ event.pod.annotations.note | tojson }}}}}}'}}}}"#,
         receiver.url

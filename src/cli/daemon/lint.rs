@@ -61,7 +61,9 @@ fn failures(matching: &Match, kind: &Kind, pod: Pod) -> Vec<String> {
             let mut notification = samples::notification(event, pod.clone());
             // So that a loop shows whether it separates its items.
             notification.pods = [&notification.pods[..]; 2].concat().into();
-            if let Some(left_out) = kind.describe(&notification)?.left_out.pop() {
+            if let Some(left_out) =
+                kind.describe(&notification).map_err(|error| error.to_string())?.left_out.pop()
+            {
                 return Err(left_out.cause);
             }
             kind.templated_json(&notification).as_deref().map_or(Ok(()), check_json)

@@ -165,7 +165,7 @@ impl<'a> Rehearsal<'a> {
                     None => None,
                 }
             }
-            Err(cause) => Some(cause),
+            Err(cause) => Some(cause.to_string()),
         };
         self.failures += usize::from(failure.is_some());
         failure.map_or(Ok(()), |cause| show("  ", &format!("FAILED: {cause}")))

@@ -4,7 +4,6 @@ use super::{exec::command, template};
 use crate::{
     config::{Fault, Files, keys},
     listener::file::FileSettings,
-    util::workers::Workers,
 };
 
 pub(super) fn check(keys: keys::File, files: &mut Files<'_>) -> Result<FileSettings, Fault> {
@@ -15,6 +14,5 @@ pub(super) fn check(keys: keys::File, files: &mut Files<'_>) -> Result<FileSetti
         path: files.path("path", &keys.path)?,
         template: template::check(keys.template, keys.template_file, false, files)?,
         on_change: command("onChange", keys.on_change)?,
-        worker: Workers::new(1),
     })
 }

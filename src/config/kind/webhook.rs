@@ -108,7 +108,7 @@ fn event_route(keys: keys::EventRequest, shared: &Route, files: &mut Files<'_>) 
     let method = method(keys.method)?.unwrap_or_else(|| shared.method.clone());
     let path = keys
         .path
-        .map(|path| PathTemplate::new(&path.0))
+        .map(|path| PathTemplate::new(&path.0).map_err(|error| error.to_string()))
         .transpose()
         .map_err(|cause| Fault::new("path", cause))?;
     let body = match template::check(keys.template, keys.template_file, true, files)? {

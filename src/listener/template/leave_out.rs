@@ -7,13 +7,12 @@ use std::{
     sync::Arc,
 };
 
-use minijinja::{Error, ErrorKind};
 use tokio_util::sync::CancellationToken;
 
-use super::{Template, explain};
+use super::{Template, TemplateError};
 use crate::{
     model::{Event, Notification, Pod},
-    util::jinja::limits,
+    util::jinja,
 };
 
 /// A record that the template failed on. It was taken out of `pods` and `events`.
@@ -23,12 +22,12 @@ pub(crate) struct LeftOut {
     pub cause: String,
 }
 
-/// The records that fail alone, by where in the template they do.
-type Suspects = HashMap<Option<Range<usize>>, Vec<LeftOut>>;
+/// Where in the template it fails.
+type Place = Option<Range<usize>>;
 
 impl Template {
-    /// Renders without the pods that it fails on, and blocks until it is done or `abandoned`. `restart` discards
-    /// what `output` has got. The owner of `output` must keep the cause of its errors.
+    /// Renders without the pods that it fails on, and blocks until it is done or `abandoned`. Each attempt gets
+    /// a new output from `open`.
     ///
     /// Each pod is tried alone only once, and each further render gets past one more place in the template.
     /// So the cost does not grow with the number of pods that fail.
@@ -36,69 +35,64 @@ impl Template {
         &self,
         notification: &Notification,
         abandoned: &CancellationToken,
-        output: &mut W,
-        restart: impl Fn(&mut W),
-    ) -> Result<Vec<LeftOut>, String> {
-        let explain = |error: Error| explain(&error, &self.source.text);
-        let Err(mut error) = self.write(notification, abandoned, output) else { return Ok(Vec::new()) };
-        if is_final(&error, abandoned) {
-            return Err(explain(error));
-        }
-        let mut suspects = self.suspects(notification, abandoned).map_err(explain)?;
-        let (mut rest, mut left_out) = (notification.clone(), Vec::new());
-        // A pod that fails alone at another place may only miss the other pods there.
-        while let Some(culprits) = suspects.remove(&error.range()) {
+        open: impl Fn() -> io::Result<W>,
+    ) -> Result<(W, Vec<LeftOut>), TemplateError> {
+        let (mut rest, mut left_out, mut suspects) = (notification.clone(), Vec::new(), None);
+        loop {
+            let mut output = open()?;
+            let Err(error) = self.write(&rest, abandoned, &mut output) else { return Ok((output, left_out)) };
+            let Some(place) = place(&error) else { return Err(error) };
+            let suspects = match &mut suspects {
+                Some(suspects) => suspects,
+                None => suspects.insert(self.suspects(notification, abandoned)?),
+            };
+            // A pod that fails alone at another place may only miss the other pods there.
+            let Some(culprits) = suspects.remove(&place) else { return Err(error) };
             let records: HashSet<_> = culprits.iter().map(|culprit| Arc::as_ptr(&culprit.pod)).collect();
             let stays = |pod: &Arc<Pod>| !records.contains(&Arc::as_ptr(pod));
             rest.pods = rest.pods.iter().filter(|pod| stays(pod)).cloned().collect();
             rest.events.retain(|event| stays(&event.pod));
             left_out.extend(culprits);
             if rest.pods.is_empty() && !notification.pods.is_empty() {
-                break;
+                return Err(error);
             }
-            restart(output);
-            error = match self.write(&rest, abandoned, output) {
-                Ok(()) => return Ok(left_out),
-                Err(error) if is_final(&error, abandoned) => return Err(explain(error)),
-                Err(error) => error,
-            };
         }
-        Err(explain(error))
     }
 
-    /// It goes by record, not by UID: the old record in a delete must not cost a pod its place in `pods`.
+    /// The records that fail alone. It does not go by UID: the old record in a delete must not cost a pod its
+    /// place in `pods`.
     fn suspects(
         &self,
         notification: &Notification,
         abandoned: &CancellationToken,
-    ) -> Result<Suspects, Error> {
+    ) -> Result<HashMap<Place, Vec<LeftOut>>, TemplateError> {
         let mut events: HashMap<_, Vec<Event>> = HashMap::new();
         for event in &notification.events {
             events.entry(Arc::as_ptr(&event.pod)).or_default().push(event.clone());
         }
         let in_view = notification.pods.iter().map(|pod| (pod, true));
         let records = in_view.chain(notification.events.iter().map(|event| (&event.pod, false)));
-        let (mut alone, mut tried, mut suspects) = (notification.clone(), HashSet::new(), Suspects::new());
-        for (pod, in_view) in records.filter(|(pod, _)| tried.insert(Arc::as_ptr(pod))) {
+        let (mut alone, mut tried) = (notification.clone(), HashSet::new());
+        let mut suspects: HashMap<_, Vec<_>> = HashMap::new();
+        for (pod, in_view) in
+            records.filter(|(pod, _)| tried.insert(Arc::as_ptr(pod)) && !abandoned.is_cancelled())
+        {
             // Twice, so that it is both the first and the last of a loop, and neither.
             alone.pods = if in_view { [pod.clone(), pod.clone()].into() } else { [].into() };
             alone.events = events.remove(&Arc::as_ptr(pod)).unwrap_or_default();
             alone.events.extend_from_within(..);
-            match self.write(&alone, abandoned, &mut io::sink()) {
-                Ok(()) if abandoned.is_cancelled() => break,
-                Ok(()) => {}
-                Err(error) if is_final(&error, abandoned) => return Err(error),
-                Err(error) => {
-                    let suspect = LeftOut { pod: pod.clone(), cause: explain(&error, &self.source.text) };
-                    suspects.entry(error.range()).or_default().push(suspect);
-                }
-            }
+            let Err(error) = self.write(&alone, abandoned, &mut io::sink()) else { continue };
+            let Some(place) = place(&error) else { return Err(error) };
+            suspects.entry(place).or_default().push(LeftOut { pod: pod.clone(), cause: error.to_string() });
         }
         Ok(suspects)
     }
 }
 
-/// Whether no pod is to blame.
-fn is_final(error: &Error, abandoned: &CancellationToken) -> bool {
-    abandoned.is_cancelled() || limits::exceeded(error) || error.kind() == ErrorKind::WriteFailure
+/// `None` if no pod is to blame.
+fn place(error: &TemplateError) -> Option<Place> {
+    match error {
+        TemplateError::Failed(error) if !jinja::is_limit(error) => Some(error.range()),
+        _ => None,
+    }
 }

@@ -1,97 +1,98 @@
 //! minijinja templates over a notification.
 
+mod error;
 mod escape;
 mod helpers;
 mod leave_out;
+mod limits;
 mod path;
 mod printing;
-mod source;
+mod program;
 mod variables;
 
 use std::{io, sync::Arc};
 
-use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value, syntax::SyntaxConfig};
+use minijinja::{
+    Environment, ErrorKind, UndefinedBehavior,
+    machinery::{Token, tokenize},
+    syntax::SyntaxConfig,
+};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use error::TemplateError;
 pub(crate) use leave_out::LeftOut;
 pub(crate) use path::PathTemplate;
 
 use crate::{
     model::Notification,
     util::{
-        jinja::limits::{self, LimitedOutput},
+        jinja::{self, Depth, MAX_DEPTH},
         text,
     },
 };
-use escape::Escaping;
-use source::Source;
+use error::invalid;
+use limits::MAX_OUTPUT;
+use program::{Program, Take};
 use variables::{NAMES, sample, variables};
-
-const NAME: &str = "template";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Template {
     environment: Arc<Environment<'static>>,
-    source: Source,
+    program: Arc<Program>,
     per_event: bool,
-    /// False for a path, which has an encoding of its own.
-    escapes: bool,
+    reads_pods: bool,
 }
 
 impl Template {
     /// Compiles `source`, and tries it on a sample pod to find what can never work.
-    pub(crate) fn new(source: String, per_event: bool) -> Result<Self, String> {
-        Self::compile(Source::new(&escape::hide(&source))?.for_escaping()?, per_event, true)
-    }
-
-    fn compile(source: Source, per_event: bool, escapes: bool) -> Result<Self, String> {
-        let mut environment = if escapes { printing::escaping() } else { path::environment() };
-        let explain = |error: Error| explain(&error, &source.text);
+    pub(crate) fn new(source: String, per_event: bool) -> Result<Self, TemplateError> {
+        let reads_pods = check_tokens(&source)?;
+        let program = Program::compile(escape::hide(&source).into()).map_err(TemplateError::Failed)?.into();
+        let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_debug(true);
         environment.add_function("hostport", helpers::hostport);
         environment.add_function("port", helpers::port);
-        environment.set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build().map_err(explain)?);
-        environment.add_template_owned(NAME, source.text.to_string()).map_err(explain)?;
-        let template = Self { environment: Arc::new(environment), source, per_event, escapes };
-        template.try_on_sample().map(|()| template)
-    }
-
-    /// A failure that may be the sample's own, such as a label that it lacks, is let pass.
-    fn try_on_sample(&self) -> Result<(), String> {
-        let Err(error) = self.write(&sample(), &CancellationToken::new(), &mut io::sink()) else {
-            return Ok(());
-        };
-        let explained = explain(&error, &self.source.text);
-        match error.kind() {
-            ErrorKind::UnknownFilter | ErrorKind::UnknownFunction | ErrorKind::UnknownTest => Err(explained),
-            ErrorKind::UndefinedError => self.unknown_variable().map_or(Ok(()), Err),
-            _ if limits::exceeded(&error) => Err(explained),
-            _ => Ok(()),
+        environment.add_function(limits::CHECKPOINT, limits::checkpoint);
+        printing::add_to(&mut environment);
+        let template = Self { environment: environment.into(), program, per_event, reads_pods };
+        // A failure that may be the sample's own, such as a label that it lacks, is let pass.
+        if let Err(TemplateError::Failed(error)) = template.write(&sample(), &<_>::default(), &mut io::sink())
+        {
+            use ErrorKind::*;
+            if jinja::is_limit(&error)
+                || matches!(error.kind(), UnknownFilter | UnknownFunction | UnknownTest)
+            {
+                return Err(TemplateError::Failed(error));
+            } else if error.kind() == UndefinedError {
+                template.check_variables(&source)?;
+            }
         }
+        Ok(template)
     }
 
-    /// The error for a variable that cannot exist, if the template uses one.
-    fn unknown_variable(&self) -> Option<String> {
+    /// Refuses a variable that cannot exist.
+    fn check_variables(&self, source: &str) -> Result<(), TemplateError> {
         let known: Vec<&str> = NAMES.into_iter().chain(self.per_event.then_some("event")).collect();
-        let exists = |name: &str| {
-            known.contains(&name)
-                || name == source::CHECKPOINT
-                || self.environment.globals().any(|(global, _)| global == name)
-        };
-        let used = self.environment.get_template(NAME).ok()?.undeclared_variables(false);
-        let name = used.into_iter().filter(|name| !exists(name)).min()?;
+        let mut used = self
+            .environment
+            .template_from_str(source)
+            .map_err(TemplateError::Failed)?
+            .undeclared_variables(false);
+        used.retain(|name| !known.contains(&name.as_str()) && !source.contains(&format!("set {name}")));
+        self.environment.globals().for_each(|(global, _)| _ = used.remove(global));
+        let Some(name) = used.into_iter().min() else { return Ok(()) };
         let remedy = match text::nearest(&name, known.iter().copied()) {
-            _ if self.source.text.contains(&format!("set {name}")) => return None,
             _ if name == "event" => "it exists only where perEvent is true; loop over `events`".to_owned(),
             Some(nearest) => format!("did you mean `{nearest}`?"),
             None => format!("use one of {}", known.join(", ")),
         };
-        Some(format!("the template uses `{name}`, which is undefined; {remedy}"))
+        invalid(format!("the template uses `{name}`, which is undefined; {remedy}"))
     }
 
+    /// It may be true of a template that does not. minijinja's own analysis misses some that do.
     pub(crate) fn reads_pods(&self) -> bool {
-        self.source.reads_pods
+        self.reads_pods
     }
 
     /// Blocks until it is done or `abandoned`.
@@ -99,19 +100,10 @@ impl Template {
         &self,
         notification: &Notification,
         abandoned: &CancellationToken,
-    ) -> Result<String, String> {
+    ) -> Result<String, TemplateError> {
         let mut output = Vec::new();
-        self.render_to(notification, abandoned, &mut output)?;
-        String::from_utf8(output).map_err(|error| error.to_string())
-    }
-
-    fn render_to(
-        &self,
-        notification: &Notification,
-        abandoned: &CancellationToken,
-        output: &mut dyn io::Write,
-    ) -> Result<(), String> {
-        self.write(notification, abandoned, output).map_err(|error| explain(&error, &self.source.text))
+        self.write(notification, abandoned, &mut output)?;
+        Ok(String::from_utf8(output).map_err(io::Error::other)?)
     }
 
     fn write(
@@ -119,61 +111,60 @@ impl Template {
         notification: &Notification,
         abandoned: &CancellationToken,
         output: &mut dyn io::Write,
-    ) -> Result<(), Error> {
-        let mut output = LimitedOutput::new(output);
-        let outcome = self.run(notification, abandoned, |compiled, variables| {
-            compiled.render_captured_to(variables, Escaping(&mut output)).map(drop)
-        });
-        output.check().and(outcome)
+    ) -> Result<(), TemplateError> {
+        let mut length = 0;
+        self.for_each_piece(notification, abandoned, &mut |piece| {
+            let text = escape::escaped(piece);
+            length += text.len();
+            if length > MAX_OUTPUT {
+                let cause = format!("its output is over the limit of {} MiB", MAX_OUTPUT >> 20);
+                return Err(TemplateError::Failed(limits::over(cause)));
+            }
+            Ok(output.write_all(text.as_bytes())?)
+        })
     }
 
-    /// Calls `render` with the compiled template, given fuel for `notification`, and its variables.
-    fn run<T>(
+    fn for_each_piece(
         &self,
         notification: &Notification,
         abandoned: &CancellationToken,
-        render: impl FnOnce(minijinja::Template<'_, '_>, Value) -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        // The clone shares the compiled template and the filters.
+        take: Take<'_>,
+    ) -> Result<(), TemplateError> {
+        // The clone shares the filters.
         let mut environment = Environment::clone(&self.environment);
         environment.set_fuel(Some(limits::fuel(notification.pods.len().max(notification.events.len()))));
-        render(environment.get_template(NAME)?, variables(notification, self, abandoned))
+        self.program.run(&environment, variables(notification, self.per_event), abandoned, take)
     }
 }
 
 impl PartialEq for Template {
     fn eq(&self, other: &Self) -> bool {
-        (&self.source.text, self.per_event) == (&other.source.text, other.per_event)
+        (&self.program, self.per_event) == (&other.program, other.per_event)
     }
 }
 
-fn explain(error: &Error, source: &str) -> String {
-    let cause = match (error.kind(), error.detail()) {
-        (ErrorKind::OutOfFuel, detail) => {
-            detail.unwrap_or("it takes too many steps or too much memory").to_owned()
+/// Returns whether they may read `pods`. The parser stops at the same bad token, and reports it.
+fn check_tokens(source: &str) -> Result<bool, TemplateError> {
+    let (mut depth, mut reads_pods, mut is_keyword) = (Depth::default(), false, false);
+    for (token, span) in tokenize(source, false, SyntaxConfig::default()).map_while(Result::ok) {
+        let refuse =
+            |cause: &str| invalid(format!("the template fails at its line {}: {cause}", span.start_line));
+        if depth.is_exceeded_by(&token) {
+            return refuse(&format!(
+                "over {MAX_DEPTH} operators or branches are chained; use a list, a map or several `set`s"
+            ));
         }
-        (kind, Some(detail)) => format!("{kind}: {detail}"),
-        (kind, None) => kind.to_string(),
-    };
-    let line = error.line().map(|line| format!(" at its line {line}")).unwrap_or_default();
-    let spot = error.range().and_then(|range| source.get(range));
-    let spot = spot.filter(|spot| !spot.is_empty() && spot.len() <= 80 && !spot.contains(source::CHECKPOINT));
-    let remedy = match error.kind() {
-        ErrorKind::UndefinedError => {
-            "check the spelling, or allow for its absence with `is defined` or `| default(…)`"
+        if is_keyword && matches!(token, Token::Ident("autoescape")) {
+            return refuse(
+                "`autoescape` cannot change how values are escaped; remove it, and pass a value through `safe`, \
+                 `tojson` or, for HTML, `escape`",
+            );
         }
-        _ if limits::exceeded(error) => "make it do less",
-        _ => "correct the template",
-    };
-    format!(
-        "the template fails{line}{}: {cause}; {remedy}",
-        spot.map(|spot| format!(" on `{spot}`")).unwrap_or_default()
-    )
+        reads_pods |= matches!(token, Token::Ident("pods" | "debug"));
+        is_keyword = matches!(token, Token::BlockStart);
+    }
+    Ok(reads_pods)
 }
 
-#[cfg(test)]
-mod escape_tests;
-#[cfg(test)]
-mod leave_out_tests;
 #[cfg(test)]
 mod tests;

@@ -1,13 +1,15 @@
 //! The template of a URL's path and query.
 //!
-//! Values are encoded after the render, by where minijinja says each piece of the output came from.
-//! So no filter or block can get a value past the encoding, and none is encoded twice.
+//! Each value is encoded as it leaves the render. So no filter or block can get a value past the encoding, and
+//! none is encoded twice.
 
-use minijinja::{Environment, Error, ErrorKind, OutputSpan, OutputSpanKind, Value, value::ValueKind};
+use std::sync::Arc;
+
+use minijinja::{Error, ErrorKind, Value, value::ValueKind};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use tokio_util::sync::CancellationToken;
 
-use super::{Source, Template, explain, printing, variables::sample};
+use super::{Template, TemplateError, escape, invalid, sample};
 use crate::model::Notification;
 
 /// All but the unreserved characters of RFC 3986.
@@ -19,20 +21,17 @@ const MAX_LENGTH: usize = 8192;
 pub(crate) struct PathTemplate(Template);
 
 impl PathTemplate {
-    pub(crate) fn new(source: &str) -> Result<Self, String> {
-        let source = source.trim();
-        if source.is_empty() {
-            return Err("is empty; write it like /pods/{{ event.pod.uid }}, or remove the key".into());
+    pub(crate) fn new(source: &str) -> Result<Self, TemplateError> {
+        if source.trim().is_empty() {
+            return invalid("is empty; write it like /pods/{{ event.pod.uid }}, or remove the key");
         }
-        let path = Self(Template::compile(Source::new(source)?, true, false)?);
+        let mut path = Self(Template::new(source.trim().into(), true)?);
+        Arc::make_mut(&mut path.0.environment).add_filter("urlencode", urlencode);
         // Text outside tags is the same for every pod, so a mistake in it is no warning.
-        let first_text =
-            source.split("{{").flat_map(|text| text.split("{%")).flat_map(|text| text.split("{#")).next();
-        check_text(first_text.unwrap_or_default(), false)?;
-        if let Ok((output, spans)) = path.pieces(&sample(), &CancellationToken::new()) {
-            encode(&output, &spans)?;
+        match path.encode(&sample(), &CancellationToken::new()) {
+            Err(error @ TemplateError::Invalid(_)) => Err(error),
+            _ => Ok(path),
         }
-        Ok(path)
     }
 
     pub(crate) fn template(&self) -> &Template {
@@ -44,104 +43,77 @@ impl PathTemplate {
         &self,
         notification: &Notification,
         abandoned: &CancellationToken,
-    ) -> Result<String, String> {
-        let (output, spans) = self.pieces(notification, abandoned)?;
-        let mut target = encode(&output, &spans)?;
-        let source = &*self.0.source.text;
-
-        // An empty value leaves no piece, but must not pass for a slash that starts or ends the template.
-        let follows_value =
-            |span: &OutputSpan| source[..span.source_range().start].trim_end().ends_with("}}");
-        if !target.starts_with(['/', '?']) || spans.first().is_some_and(follows_value) {
-            target.insert(0, '/');
-        }
-        let mut texts = spans
-            .iter()
-            .filter(|span| span.kind() == OutputSpanKind::Raw)
-            .map(|span| &output[span.output_range()]);
-        let ends_in_slash = match texts.find_map(|text| text.split_once('?')) {
-            Some((before_query, _)) => before_query.ends_with('/'),
-            None => source.ends_with('/'),
-        };
+    ) -> Result<String, TemplateError> {
+        let (target, ends_in_slash) = self.encode(notification, abandoned)?;
         let path = target.split('?').next().unwrap_or_default();
         let path = path.strip_suffix('/').filter(|_| ends_in_slash).unwrap_or(path);
-        if path.split('/').skip(1).any(|segment| segment.is_empty() || is_dots(segment)) {
-            return Err("a segment of the path is empty, `.` or `..`, which would name another resource; \
-                        put fixed text in it too, or move the value to the query"
-                .into());
+        // Servers resolve `%2e%2e` as they do `..`, so encoding does not help.
+        let is_step = |segment| matches!(&*percent_decode_str(segment).decode_utf8_lossy(), "" | "." | "..");
+        if path.split('/').skip(1).any(is_step) {
+            return invalid(
+                "a segment of the path is empty, `.` or `..`, which would name another resource; put fixed text \
+                 in it too, or move the value to the query",
+            );
         }
         if target.len() > MAX_LENGTH {
-            return Err(format!("the path is over {MAX_LENGTH} bytes; move long values to the body"));
+            return invalid(format!("the path is over {MAX_LENGTH} bytes; move long values to the body"));
         }
         Ok(target)
     }
 
-    fn pieces(
+    /// Also returns whether the template itself ends the path with a slash, which an empty value must not.
+    fn encode(
         &self,
         notification: &Notification,
         abandoned: &CancellationToken,
-    ) -> Result<(String, Vec<OutputSpan>), String> {
-        let rendered =
-            self.0.run(notification, abandoned, |compiled, variables| compiled.render_with_spans(variables));
-        rendered.map_err(|error| explain(&error, &self.0.source.text))
+    ) -> Result<(String, bool), TemplateError> {
+        let source = self.0.program.borrow_owner();
+        let (mut target, mut ends_in_slash) = (String::new(), source.ends_with('/'));
+        self.0.for_each_piece(notification, abandoned, &mut |piece| {
+            // minijinja writes the template's own text straight from the source, and a value from a copy.
+            let is_own = source.as_bytes().as_ptr_range().contains(&piece.as_ptr());
+            if target.is_empty() && !(is_own && (piece.is_empty() || piece.starts_with(['/', '?']))) {
+                target.push('/');
+            }
+            let room = (MAX_LENGTH + 1).saturating_sub(target.len());
+            if !is_own {
+                target.extend(utf8_percent_encode(&escape::original(piece), ENCODED).take(room));
+            } else if room > 0 {
+                let in_query = target.contains('?');
+                check_text(piece, in_query)?;
+                if let Some((path, _)) = piece.split_once('?').filter(|_| !in_query) {
+                    ends_in_slash = path.ends_with('/');
+                }
+                target += piece;
+            }
+            Ok(())
+        })?;
+        Ok((if target.is_empty() { "/".into() } else { target }, ends_in_slash))
     }
-}
-
-pub(super) fn environment() -> Environment<'static> {
-    let mut environment = printing::plain();
-    environment.add_filter("urlencode", urlencode);
-    environment
-}
-
-/// Joins the template's own text and its values, encoded. It stops once it is past `MAX_LENGTH`.
-fn encode(output: &str, spans: &[OutputSpan]) -> Result<String, String> {
-    let mut target = String::new();
-    for span in spans {
-        if target.len() > MAX_LENGTH {
-            break;
-        }
-        let piece = &output[span.output_range()];
-        if span.kind() == OutputSpanKind::Raw {
-            check_text(piece, target.contains('?'))?;
-            target += piece;
-        } else {
-            target.extend(utf8_percent_encode(piece, ENCODED).take(MAX_LENGTH + 1));
-        }
-    }
-    Ok(target)
 }
 
 /// Checks a piece of the template's own text.
-fn check_text(text: &str, in_query: bool) -> Result<(), String> {
+fn check_text(text: &str, in_query: bool) -> Result<(), TemplateError> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-._~!$&'()*+,;=:@/?%[]".contains(c);
     let is_escape = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
     if !text.chars().all(allowed) || !text.split('%').skip(1).all(is_escape) {
-        return Err(
-            "the path holds a character that a URL cannot, such as a space, # or a lone %; percent-encode it"
-                .into(),
+        return invalid(
+            "the path holds a character that a URL cannot, such as a space, # or a lone %; percent-encode it",
         );
     }
     let path = text.split('?').next().filter(|_| !in_query).unwrap_or_default();
     if ["//", "/./", "/../"].iter().any(|step| path.contains(step)) {
-        return Err(
-            "the path holds //, /./ or /../; it is appended to url, so write it like /pods/name".into()
-        );
+        return invalid("the path holds //, /./ or /../; it is appended to url, so write it like /pods/name");
     }
     Ok(())
 }
 
-/// Servers resolve `%2e%2e` as they do `..`, so encoding does not help.
-fn is_dots(segment: &str) -> bool {
-    matches!(&*percent_decode_str(segment).decode_utf8_lossy(), "." | "..")
-}
-
 /// Every value is encoded anyway, and twice would change it.
 fn urlencode(value: Value) -> Result<Value, Error> {
+    let cause = "a map cannot be a query; write it like ?key={{ value }}";
     if value.kind() == ValueKind::Map {
-        return Err(Error::new(
-            ErrorKind::InvalidOperation,
-            "a map cannot be a query; write it like ?key={{ value }}",
-        ));
+        Err(Error::new(ErrorKind::InvalidOperation, cause))
+    } else {
+        Ok(value)
     }
-    Ok(value)
 }

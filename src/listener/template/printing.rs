@@ -1,52 +1,42 @@
 //! How values become text: the formatter, and the filters that must agree with it.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use minijinja::{
-    AutoEscape, Environment, Error, HtmlEscape, Output, State, Value, escape_formatter, filters,
-    value::{Kwargs, Rest, StringInput, ValueKind, ValueOrKwargs},
+    AutoEscape, Environment, Error, HtmlEscape, Output, State, Value, filters,
+    value::{Enumerator, Kwargs, Object, ObjectRepr, Rest, StringInput, ValueKind, ValueOrKwargs},
 };
 
 use super::escape;
-use crate::util::jinja::limits;
 
-/// For every template. It escapes nothing.
-pub(super) fn plain() -> Environment<'static> {
-    let mut environment = Environment::new();
-    limits::guard_printing(&mut environment);
-    environment.set_auto_escape_callback(|_| AutoEscape::None);
-    environment.set_formatter(|output, state, value| {
-        limits::charge(state, value)?;
-        escape_formatter(output, state, &spelled(value.clone()))
-    });
-    environment.add_filter("string", |state: &State, value: Value| {
-        limits::charge(state, &value)?;
-        filters::string(state, &spelled(value))
-    });
-    environment.add_filter("join", join);
-    environment
-}
+/// With it, minijinja marks what macros and blocks print as safe, and prints a value before it joins a safe one.
+pub(super) const ESCAPING: AutoEscape = AutoEscape::Custom(Cow::Borrowed("text"));
+/// The function that prepares the operands of `~`. It returns them in the order of a stack.
+pub(super) const OPERANDS: &str = "<operands>";
 
-/// For a file or a body, whose output must pass through `escape::Escaping`.
-///
-/// minijinja marks what macros and blocks print as safe, and formats a value before it joins a safe one.
-pub(super) fn escaping() -> Environment<'static> {
-    let mut environment = plain();
-    environment.set_auto_escape_callback(|_| AutoEscape::Custom("text".into()));
+pub(super) fn add_to(environment: &mut Environment<'_>) {
     environment.set_formatter(print);
+    environment.add_function(OPERANDS, |a: Value, b: Value| vec![spelled(b), spelled(a)]);
+    for (name, filter) in [
+        ("string", Value::from_function(filters::string)),
+        ("pprint", Value::from_function(filters::pprint)),
+        ("join", Value::from_function(filters::join)),
+        ("urlencode", Value::from_function(urlencode)),
+        ("escape", Value::from_function(html)),
+        ("e", Value::from_function(html)),
+    ] {
+        environment.add_filter(name, move |state: &mut State, input: Value, rest: Rest<ValueOrKwargs>| {
+            filter.call(state, &[vec![spelled(input)], rest.into_values()].concat())
+        });
+    }
     environment.add_filter("tojson", tojson);
     environment.add_filter("format", format);
-    environment.add_filter("urlencode", urlencode);
-    environment.add_filter("escape", html);
-    environment.add_filter("e", html);
     environment.add_filter("title", |text: StringInput<'_>| {
         text.preserve_safety(filters::title(text.as_str().into()))
     });
-    environment
 }
 
-fn print(output: &mut Output, state: &mut State, value: &Value) -> Result<(), Error> {
-    limits::charge(state, value)?;
+fn print(output: &mut Output, _: &mut State, value: &Value) -> Result<(), Error> {
     Ok(match value.as_str() {
         Some(text) if value.is_safe() => output.write_str(text),
         Some(text) => output.write_str(&escape::printed(text)),
@@ -54,55 +44,79 @@ fn print(output: &mut Output, state: &mut State, value: &Value) -> Result<(), Er
     }?)
 }
 
-/// minijinja spells it `True`, which neither JSON nor most configuration files accept.
+/// minijinja prints `True`, which neither JSON nor most configuration files accept.
 fn spelled(value: Value) -> Value {
-    if value.kind() == ValueKind::Bool { value.is_true().to_string().into() } else { value }
+    use ValueKind::*;
+    if matches!(value.kind(), Bool | Seq | Iterable | Map) {
+        Value::from_object(Spelled(value))
+    } else {
+        value
+    }
 }
 
-fn join(state: &mut State, items: Value, rest: Rest<ValueOrKwargs>) -> Result<Value, Error> {
-    limits::charge(state, &items)?;
-    let items = match items.kind() {
-        ValueKind::Seq | ValueKind::Iterable => Value::make_object_iterable(items, |items| {
-            Box::new(items.try_iter().into_iter().flatten().map(spelled))
-        }),
-        _ => items,
-    };
-    Value::from_function(filters::join).call(state, &[vec![items], rest.into_values()].concat())
+/// A boolean, which minijinja prints through `Debug`; or a view of a list or a map whose items are `spelled`.
+struct Spelled(Value);
+
+impl fmt::Debug for Spelled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.is_true().fmt(f)
+    }
 }
 
-fn tojson(state: &State, value: &Value, indent: Option<Value>, options: Kwargs) -> Result<Value, Error> {
-    limits::charge(state, value)?;
-    let json = limits::tojson(value, indent, options)?;
+impl Object for Spelled {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        self.0.as_object().map_or(ObjectRepr::Plain, |object| object.repr())
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.0.get_item(key).ok().map(spelled)
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        match self.0.as_object().and_then(|object| object.try_iter()) {
+            Some(keys) if self.0.kind() == ValueKind::Map => Enumerator::Iter(keys),
+            Some(items) => Enumerator::Iter(Box::new(items.map(spelled))),
+            None => Enumerator::NonEnumerable,
+        }
+    }
+}
+
+fn tojson(value: &Value, indent: Option<Value>, options: Kwargs) -> Result<Value, Error> {
+    let json = filters::tojson(value, indent, options)?;
     Ok(Value::from_safe_string(escape::json(json.as_str().unwrap_or_default())))
 }
 
-/// As `~` does, it keeps a macro's own text and the quotes of `tojson`.
 fn format(state: &mut State, mut pattern: Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
-    let arguments = arguments.into_values();
+    let mut arguments = arguments.into_values();
+    let specifiers = pattern.as_str().unwrap_or_default().replace("%%", "");
+    for (argument, specifier) in arguments.iter_mut().zip(specifiers.split('%').skip(1)) {
+        // To `%d`, a boolean is a number.
+        if argument.as_object().is_some() || specifier.chars().find(char::is_ascii_alphabetic) == Some('s') {
+            *argument = spelled(argument.clone());
+        }
+    }
+    // As `~` does, it keeps a macro's own text and the quotes of `tojson`.
     if pattern.kind() == ValueKind::String && arguments.iter().any(Value::is_safe) {
         pattern = Value::from_safe_string(state.format(pattern)?);
     }
     Value::from_function(filters::format).call(state, &[vec![pattern], arguments].concat())
 }
 
-fn urlencode(state: &State, value: &Value) -> Result<String, Error> {
-    limits::charge(state, value)?;
-    let original = |value: &Value| match value.kind() {
-        ValueKind::None | ValueKind::Undefined => value.clone(),
-        _ => escape::original(&spelled(value.clone()).to_string()).into(),
+fn urlencode(value: &Value) -> Result<String, Error> {
+    let original = |value: Value| match value.kind() {
+        ValueKind::None | ValueKind::Undefined => value,
+        _ => escape::original(&value.to_string()).into(),
     };
-    if value.kind() != ValueKind::Map {
-        return filters::urlencode(&original(value));
-    }
-    let pair = |key: Value| Ok((original(&key).to_string(), original(&value.get_item(&key)?)));
-    let pairs: BTreeMap<_, _> = value.try_iter()?.map(pair).collect::<Result<_, Error>>()?;
-    filters::urlencode(&pairs.into())
+    filters::urlencode(&match value.as_object().and_then(|map| map.try_iter_pairs()) {
+        Some(pairs) if value.kind() == ValueKind::Map => {
+            Value::from_pairs(pairs.map(|(key, value)| (original(key), original(value))))
+        }
+        _ => original(value.clone()),
+    })
 }
 
 /// minijinja's own `escape` would only print the value, where HTML or XML is meant.
-fn html(state: &State, value: Value) -> Result<Value, Error> {
-    limits::charge(state, &value)?;
-    let text = spelled(value.clone()).to_string();
-    let html = HtmlEscape(&escape::with_quotes(&text)).to_string();
-    Ok(if value.is_safe() { Value::from_safe_string(html) } else { html.into() })
+fn html(value: Value) -> Value {
+    let html = HtmlEscape(&escape::with_quotes(&value.to_string())).to_string();
+    if value.is_safe() { Value::from_safe_string(html) } else { html.into() }
 }

@@ -7,22 +7,15 @@ use minijinja::{
     value::{Enumerator, Object, ObjectRepr, Serde},
 };
 use serde::Serialize;
-use tokio_util::sync::CancellationToken;
 
-use super::{Template, escape};
-use crate::{
-    model::{EventKind, Notification, samples},
-    util::jinja::limits,
-};
+use super::escape;
+use crate::model::{EventKind, Notification, samples};
 
 /// Those that every template has; one that runs per event also has `event`.
 pub(super) const NAMES: [&str; 10] =
     ["apiVersion", "node", "listener", "resync", "instance", "sequence", "time", "dropped", "events", "pods"];
 
-pub(super) fn variables(n: &Notification, template: &Template, abandoned: &CancellationToken) -> Value {
-    let Template { per_event, escapes, .. } = *template;
-    let event =
-        n.events.first().filter(|_| per_event).map_or(Value::UNDEFINED, |event| value(event, escapes));
+pub(super) fn variables(n: &Notification, per_event: bool) -> Value {
     context! {
         apiVersion => n.api_version,
         node => n.node.as_str(),
@@ -32,18 +25,16 @@ pub(super) fn variables(n: &Notification, template: &Template, abandoned: &Cance
         sequence => n.sequence,
         time => n.time.as_str(),
         dropped => n.dropped,
-        events => Value::from_object(LazyList { items: n.events.as_slice().into(), escapes }),
-        pods => Value::from_object(LazyList { items: n.pods.clone(), escapes }),
-        event,
-        __checkpoint => limits::checkpoint(abandoned.clone()),
+        events => Value::from_object(LazyList(n.events.as_slice().into())),
+        pods => Value::from_object(LazyList(n.pods.clone())),
+        event => n.events.first().filter(|_| per_event).map_or(Value::UNDEFINED, value),
     }
 }
 
-/// Where the template `escapes`, no string of the value holds a stand-in.
-fn value(record: &impl Serialize, escapes: bool) -> Value {
+/// No string of the value holds a stand-in.
+fn value(record: &impl Serialize) -> Value {
     // As JSON, all of its keys and values are one text.
-    if escapes
-        && let Ok(json) = serde_json::to_string(record)
+    if let Ok(json) = serde_json::to_string(record)
         && let Cow::Owned(hidden) = escape::hide(&json)
         && let Ok(record) = serde_json::from_str::<serde_json::Value>(&hidden)
     {
@@ -54,10 +45,7 @@ fn value(record: &impl Serialize, escapes: bool) -> Value {
 
 /// A list whose items become template values one at a time; all at once they would dwarf the cache.
 #[derive(Debug)]
-struct LazyList<T> {
-    items: Arc<[T]>,
-    escapes: bool,
-}
+struct LazyList<T>(Arc<[T]>);
 
 impl<T: Serialize + std::fmt::Debug + Send + Sync> Object for LazyList<T> {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
@@ -65,11 +53,11 @@ impl<T: Serialize + std::fmt::Debug + Send + Sync> Object for LazyList<T> {
     }
 
     fn get_value(self: &Arc<Self>, index: &Value) -> Option<Value> {
-        self.items.get(index.as_usize()?).map(|item| value(item, self.escapes))
+        self.0.get(index.as_usize()?).map(value)
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Seq(self.items.len())
+        Enumerator::Seq(self.0.len())
     }
 }
 

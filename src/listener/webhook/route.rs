@@ -85,12 +85,19 @@ impl Route {
                 let length = Payload::new(notification, event).map(|chunk| chunk.len()).sum();
                 Some(Content::Payload { payload: Payload::new(notification, event), length })
             }
-            BodySource::Template(template) => match template.render(notification, abandoned)? {
-                text if text.trim().is_empty() => return Ok(None),
-                text => Some(Content::Text(text)),
-            },
+            BodySource::Template(template) => {
+                match template.render(notification, abandoned).map_err(|error| error.to_string())? {
+                    text if text.trim().is_empty() => return Ok(None),
+                    text => Some(Content::Text(text)),
+                }
+            }
         };
-        let path = self.path.as_ref().map(|path| path.render(notification, abandoned)).transpose()?;
+        let path = self
+            .path
+            .as_ref()
+            .map(|path| path.render(notification, abandoned))
+            .transpose()
+            .map_err(|error| error.to_string())?;
         Ok(Some(Rendered { path, body }))
     }
 

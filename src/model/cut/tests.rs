@@ -77,12 +77,15 @@ fn an_expression_is_right_or_fails() {
     for expression in [
         "'K' in pod.annotations and 'other' not in pod.annotations",
         "pod.annotations['K'] is defined and V is not none and V != none and pod.annotations.other is undefined",
-        "V == 'v' and 'w' != V and V in ['u', 'v'] and V not in ['w'] and V | default('') == 'v'",
+        "V == 'v' and 'w' != V and V in ['u', 'v'] and V not in ['w'] + ['x'] and V | default('') == 'v'",
         "pod.annotations and not pod.labels and pod.annotations.small is startingwith('s') and pod.truncated",
         "pod.annotations | length == 3 and pod.annotations | select('startingwith', 'example') | list",
     ] {
         assert_eq!(holds(expression), Ok(true), "{expression}");
     }
+    let empty = self::pod(&[(KUBECTL, "")], 0);
+    let or_default = When::new(&format!("(pod.annotations['{KUBECTL}'] or 'x') == 'x'")).unwrap();
+    assert_ne!(or_default.holds(&empty, ""), Ok(false));
     for expression in [
         "not V",
         "V is startingwith('v')",
@@ -91,13 +94,16 @@ fn an_expression_is_right_or_fails() {
         "V ~ '' == 'v'",
         "V[:1] == 'v'",
         "'v' in [V]",
+        "[V] | reject('eq', 'v') | first is defined",
+        "pod.annotations | items | selectattr('1', 'ne', 'v') | map('last') | list | last is defined",
+        "V + '' == 'v'",
         "'v' == V < 'w'",
         "V == pod.annotations['K']",
         "'v' in pod.annotations | items | map('last')",
         "'v' in pod.annotations | tojson",
     ] {
         assert!(
-            holds(expression).is_err_and(|cause| cause.contains("it needs the value of")),
+            holds(expression).is_err_and(|cause| cause.to_string().contains("it needs the value of")),
             "{expression}"
         );
     }

@@ -6,41 +6,42 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use minijinja::{
-    Error, ErrorKind, Value,
+    State, Value,
     value::{Enumerator, Object, ObjectRepr, ValueKind},
 };
 use parking_lot::Mutex;
 
+use super::WhenError;
 use crate::model::cut::{CutEntries, Found, Metadata};
 
 /// Words for each thing that one evaluation has asked for, and the record lacks.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Needs(Arc<Mutex<Vec<Option<String>>>>);
+#[derive(Debug, Default)]
+pub(super) struct Needs(Mutex<Vec<Option<String>>>);
 
 #[derive(Debug)]
 struct CutMap {
     kept: BTreeMap<String, String>,
     cut: CutEntries,
-    needs: Needs,
+    needs: Arc<Needs>,
 }
 
 #[derive(Debug)]
 struct CutValue {
     key: String,
-    map: Arc<CutMap>,
+    found: Found<'static>,
+    needs: Arc<Needs>,
     /// Its place in the needs.
     need: usize,
 }
 
 impl Needs {
-    pub(super) fn map(&self, Metadata { kept, cut, .. }: Metadata<'_>) -> Value {
+    pub(super) fn map(self: &Arc<Self>, Metadata { kept, cut, .. }: Metadata<'_>) -> Value {
         Value::from_object(CutMap { kept: kept.clone(), cut: cut.clone(), needs: self.clone() })
     }
 
-    /// Why the result cannot be trusted, if it cannot.
-    pub(super) fn unmet(&self) -> Option<String> {
-        let needs = self.0.lock();
-        needs.iter().flatten().next().map(|what| format!("it needs {what}, which the pod's record lacks"))
+    /// Fails if the result cannot be trusted.
+    pub(super) fn check(&self) -> Result<(), WhenError> {
+        self.0.lock().iter().flatten().next().map_or(Ok(()), |what| Err(WhenError::Needs(what.clone())))
     }
 
     fn add(&self, what: String) -> usize {
@@ -50,31 +51,23 @@ impl Needs {
     }
 }
 
-impl CutMap {
-    fn metadata(&self) -> Metadata<'_> {
-        Metadata::new(&self.kept, &self.cut)
-    }
-}
+impl Object for Needs {}
 
 impl Object for CutMap {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let key = key.as_str()?;
-        let need = || self.needs.add(format!("the value of {key:.317}"));
-        match self.metadata().get(key) {
-            Found::Absent => None,
-            Found::Kept(value) => Some(value.into()),
-            Found::Cut(_) => {
-                Some(Value::from_object(CutValue { key: key.into(), map: self.clone(), need: need() }))
-            }
-            Found::Unknown => {
-                need();
-                None
-            }
-        }
+        let found = match Metadata::new(&self.kept, &self.cut).get(key) {
+            Found::Absent => return None,
+            Found::Kept(value) => return Some(value.into()),
+            Found::Cut(digest) => Some(Found::Cut(digest)),
+            Found::Unknown => None,
+        };
+        let need = self.needs.add(format!("the value of {key:.317}"));
+        Some(Value::from_object(CutValue { key: key.into(), found: found?, needs: self.needs.clone(), need }))
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        let Some(keys) = self.metadata().keys() else {
+        let Some(keys) = Metadata::new(&self.kept, &self.cut).keys() else {
             self.needs.add("every key".into());
             return Enumerator::Empty;
         };
@@ -92,30 +85,45 @@ impl Object for CutValue {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         ObjectRepr::Plain
     }
+
+    fn is_true(self: &Arc<Self>) -> bool {
+        !self.found.is(&self.key, "")
+    }
 }
 
-/// The result of a test, if it is about a cut value.
-pub(super) fn answer(test: &str, arguments: &[Value]) -> Option<Result<bool, Error>> {
-    if let ("in", [key, map]) = (test, arguments)
-        && let Some(map) = map.downcast_object_ref::<CutMap>()
-        && let Some(Found::Cut(_)) = key.as_str().map(|key| map.metadata().get(key))
+/// A filter may have chosen or sorted by the cut values in a list or a map, so no answer meets those needs.
+pub(super) fn filtered(state: &State, input: &Value) {
+    if !matches!(input.kind(), ValueKind::String | ValueKind::Plain)
+        && let Some(needs) = state.lookup("needs").and_then(|needs| needs.downcast_object::<Needs>())
+        && let Err(WhenError::Needs(what)) = needs.check()
     {
-        return Some(Ok(true));
+        needs.add(what);
     }
+}
+
+/// The result of a test, if it is about a cut value. One that no digest can answer leaves a need.
+pub(super) fn answer(test: &str, arguments: &[Value]) -> Option<bool> {
+    let value = match (test, arguments) {
+        ("in", [key, map]) if map.downcast_object_ref::<CutMap>().is_some() && key.as_str().is_some() => {
+            return answer("defined", &[map.get_item(key).ok()?]);
+        }
+        _ => arguments.iter().find_map(Value::downcast_object_ref::<CutValue>)?,
+    };
     let is_cut = |value: &Value| value.downcast_object_ref::<CutValue>().is_some();
-    let CutValue { key, map, need } = arguments.iter().find_map(Value::downcast_object_ref)?;
-    let equals = |other: &Value| other.as_str().is_some_and(|text| map.metadata().get(key).is(key, text));
+    let equals = |other: &Value| other.as_str().is_some_and(|text| value.found.is(&value.key, text));
     let holds = match (test, arguments) {
         ("defined" | "string", _) => true,
         ("missing" | "none" | "undefined", _) => false,
         ("eq", [a, b]) if is_cut(a) != is_cut(b) => equals(a) || equals(b),
-        ("in", [_, list]) if list.kind() == ValueKind::Seq => list.try_iter().ok()?.any(|item| equals(&item)),
+        ("in", [_, list]) if matches!(list.kind(), ValueKind::Seq | ValueKind::Iterable) => {
+            list.try_iter().ok()?.any(|item| equals(&item))
+        }
         _ => {
             // It may have been met before, in a chain of comparisons.
-            map.needs.add(format!("the value of {key}"));
-            return Some(Err(Error::from(ErrorKind::InvalidOperation)));
+            value.needs.add(format!("the value of {}", value.key));
+            return Some(false);
         }
     };
-    map.needs.0.lock()[*need] = None;
-    Some(Ok(holds))
+    value.needs.0.lock()[value.need] = None;
+    Some(holds)
 }

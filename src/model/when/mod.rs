@@ -1,15 +1,15 @@
 //! `match.when`: a minijinja expression over a pod.
 
+mod compile;
 mod cut;
 mod operations;
-mod rewrite;
 mod shape;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use minijinja::{
-    Environment, Error, ErrorKind, UndefinedBehavior, Value, context,
-    machinery::{ast::Expr, parse_expr, tokenize},
+    AutoEscape, Value, context,
+    machinery::{Instructions, eval, make_string_output, parse_expr, tokenize},
     syntax::SyntaxConfig,
     value::Serde,
 };
@@ -17,79 +17,71 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::Pod;
 use crate::util::{
-    jinja::{
-        depth::{Depth, MAX_DEPTH},
-        limits,
-    },
+    jinja::{self, Depth, MAX_DEPTH},
     scalar::Text,
     text,
 };
-use rewrite::Rewriter;
+use operations::ENVIRONMENT;
 
 const EXAMPLE: &str = "write it like \"pod.labels.tier == 'web' and pod.requests.cpu > 1\"";
-const NAME: &str = "when";
-/// It runs on the runtime's thread, for each change to a pod. This is about a millisecond, and enough to
-/// go over the largest record many times.
-const FUEL: u64 = 50_000;
 
 #[derive(Clone, Debug)]
 pub(crate) struct When {
     expression: Arc<str>,
-    environment: Arc<Environment<'static>>,
+    code: Arc<Instructions<'static>>,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum WhenError {
+    /// It can work on no pod. The text has the remedy.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("it needs {0}, which the pod's record lacks")]
+    Needs(String),
+    #[error("{}", text::quote(.0))]
+    Failed(String),
+}
+
+fn invalid<T>(message: impl Into<String>) -> Result<T, WhenError> {
+    Err(WhenError::Invalid(message.into()))
 }
 
 impl When {
-    pub(crate) fn new(expression: &str) -> Result<Self, String> {
-        let mut environment = Environment::new();
-        environment.set_undefined_behavior(UndefinedBehavior::Chainable);
-        environment.set_fuel(Some(FUEL));
-        limits::guard_printing(&mut environment);
-        operations::add_to(&mut environment);
-        let rewritten = Rewriter(&environment).rewrite(&parse(expression)?)?.source;
-        // A compiled expression would borrow its environment; a template can live in it.
-        let template = format!("{{% if {rewritten} %}}true{{% endif %}}");
-        environment.add_template_owned(NAME, template).map_err(|error| explain(&error))?;
-        Ok(Self { expression: expression.into(), environment: environment.into() })
+    pub(crate) fn new(expression: &str) -> Result<Self, WhenError> {
+        let mut tokens = tokenize(expression, true, SyntaxConfig::default()).map_while(Result::ok);
+        let mut depth = Depth::default();
+        if tokens.any(|(token, _)| depth.is_exceeded_by(&token)) {
+            return invalid(format!("over {MAX_DEPTH} operators are chained; use `in` with a list"));
+        }
+        if expression.trim_start().starts_with("{{") {
+            return invalid(format!(
+                "it is an expression, not a template, so leave out the braces; {EXAMPLE}"
+            ));
+        }
+        let tree = parse_expr(expression).or_else(|error| {
+            let rest = error.range().and_then(|range| expression.get(range.start..)).unwrap_or_default();
+            let place =
+                if rest.is_empty() { "its end".into() } else { format!("{:?}", format!("{rest:.20}")) };
+            invalid(format!(
+                "it does not compile at {place}: {}; {EXAMPLE}",
+                text::quote(&jinja::cause(&error))
+            ))
+        })?;
+        Ok(Self { expression: expression.into(), code: compile::compile(&tree)?.into() })
     }
 
-    pub(crate) fn holds(&self, pod: &Pod, node: &str) -> Result<bool, String> {
-        let (mut record, needs) = (Value::from(Serde(pod)), cut::Needs::default());
+    pub(crate) fn holds(&self, pod: &Pod, node: &str) -> Result<bool, WhenError> {
+        let (mut record, needs) = (Value::from(Serde(pod)), Arc::new(cut::Needs::default()));
         if pod.cut.is_some() {
             let (labels, annotations) = (needs.map(pod.all_labels()), needs.map(pod.all_annotations()));
             record = context! { labels, annotations, ..record };
         }
-        let variables = context! { pod => record, node };
-        let output = self.environment.get_template(NAME).and_then(|template| template.render(variables));
-        match needs.unmet() {
-            Some(cause) => Err(cause),
-            None => output.map(|output| !output.is_empty()).map_err(|error| explain(&error)),
-        }
-    }
-}
-
-fn parse(expression: &str) -> Result<Expr<'_>, String> {
-    let mut tokens = tokenize(expression, true, SyntaxConfig::default()).map_while(Result::ok);
-    let mut depth = Depth::default();
-    if tokens.any(|(token, _)| depth.after(&token, false) > MAX_DEPTH) {
-        return Err(format!("over {MAX_DEPTH} operators are chained; use `in` with a list"));
-    }
-    if expression.trim_start().starts_with("{{") {
-        return Err(format!("it is an expression, not a template, so leave out the braces; {EXAMPLE}"));
-    }
-    parse_expr(expression).map_err(|error| {
-        let rest =
-            error.range().and_then(|range| expression.get(range.start..)).filter(|rest| !rest.is_empty());
-        let place = rest.map(|rest| format!(" at {:?}", rest.chars().take(20).collect::<String>()));
-        format!("it does not compile{}: {}; {EXAMPLE}", place.unwrap_or_default(), explain(&error))
-    })
-}
-
-fn explain(error: &Error) -> String {
-    match error.detail() {
-        _ if limits::exceeded(error) => "it takes too many steps or too much memory".into(),
-        Some(detail) if error.kind() == ErrorKind::SyntaxError => text::quote(detail),
-        Some(detail) => format!("{}: {}", error.kind(), text::quote(detail)),
-        None => error.kind().to_string(),
+        let variables = context! { pod => record, node, needs => Value::from_dyn_object(needs.clone()) };
+        let (blocks, mut unused) = (BTreeMap::new(), String::new());
+        let output = &mut make_string_output(&mut unused);
+        let holds = eval(&ENVIRONMENT, &self.code, variables, &blocks, output, AutoEscape::None)
+            .map(|(value, _)| value.is_some_and(|value| value.is_true()));
+        needs.check().and(holds.map_err(|error| WhenError::Failed(jinja::cause(&error))))
     }
 }
 

@@ -7,7 +7,10 @@ fn pod() -> Pod {
 }
 
 fn holds(expression: &str) -> Result<bool, String> {
-    When::new(expression).unwrap_or_else(|cause| panic!("{expression}: {cause}")).holds(&pod(), "worker-1")
+    When::new(expression)
+        .unwrap_or_else(|cause| panic!("{expression}: {cause}"))
+        .holds(&pod(), "worker-1")
+        .map_err(|error| error.to_string())
 }
 
 #[test]
@@ -32,6 +35,46 @@ fn it_sees_the_pod_and_the_node() {
 }
 
 #[test]
+fn text_and_lists_can_be_joined_whatever_made_them() {
+    for expression in [
+        "pod.labels.tier | default('web') + '-x' == 'web-x'",
+        "pod.labels.app | default('web') + '-x' == 'web-x'",
+        "pod.namespace in ['a'] + [pod.namespace] and 'b' not in ['a'] + pod.ips",
+        "(pod.ips + ('a',)) | last == 'a' and pod.ips + pod.ips | list == [pod.ips[0], pod.ips[0]]",
+        "(pod.labels.app or 'a') + ('b' if node else 'c') + pod.name | title == 'abName'",
+        "pod.name | split('a') | first + pod.name[1:] == 'name'",
+        // A missing one is empty.
+        "pod.labels.a + pod.labels.b + 'c' == 'c' and pod.reason ~ 1 ~ pod.owner == '1'",
+        "pod.labels.a | title + 'c' == 'c' and pod.labels.a | split(',') + ['c'] == ['c']",
+        "pod.limits.cpu + pod.limits.memory == 0 and -pod.limits.cpu == 0",
+    ] {
+        assert_eq!(holds(expression), Ok(true), "{expression}");
+    }
+}
+
+/// With no missing value and no mixed types, podbell's rules change nothing.
+#[test]
+fn every_operator_binds_and_works_as_in_minijinja() {
+    let (environment, pod) = (minijinja::Environment::new(), pod());
+    let variables = context! { pod => Serde(&pod) };
+    let numbers = ["7", "-pod.requests.cpu | abs", "pod.name | length", "(2 if pod.ready else 3)"];
+    let texts = ["'a'", "pod.name | default('b')", "pod.name[1:] | upper", "pod.ips | join(d='-')"];
+    let lists = ["['a']", "pod.ips", "pod.ips | map('upper')", "pod.ips[::-1]"];
+    let arithmetic = "+ - * / // % ** < <= > >= == != and or";
+    for (values, operators) in [(numbers, arithmetic), (texts, "+ ~ in == < and or"), (lists, "+ == and or")]
+    {
+        let pairs = operators.split(' ').flat_map(|one| operators.split(' ').map(move |two| (one, two)));
+        for ((one, two), at) in pairs.flat_map(|pair| (0..4).map(move |at| (pair, at))) {
+            let [a, b, c] = [at, at + 1, at + 2].map(|at| values[at % 4]);
+            let expression = format!("({}{a} {one} {b} {two} {c}) | string", ["", "not "][at / 3]);
+            let expected = environment.compile_expression(&expression).unwrap().eval(&variables).unwrap();
+            let expression = format!("{expression} == {}", serde_json::json!(expected));
+            assert_eq!(holds(&expression), Ok(true), "{expression}");
+        }
+    }
+}
+
+#[test]
 fn a_missing_value_is_false_and_spoils_no_other_condition() {
     for expression in [
         "pod.requests['nvidia.com/gpu'] is defined",
@@ -46,6 +89,9 @@ fn a_missing_value_is_false_and_spoils_no_other_condition() {
         "pod.limits.memory <= pod.limits.cpu",
         "1000 >= pod.limits.memory",
         "pod.reason < 'Z'",
+        "none < 1",
+        "pod.reason == pod.labels.app",
+        "[1] | select('gt', pod.limits.cpu) | list",
         "pod.limits.cpu * 1000 > 500",
         "1 + pod.limits.cpu > 1",
         "pod.labels.app | int > 0",
@@ -76,10 +122,13 @@ fn a_missing_value_is_false_and_spoils_no_other_condition() {
 #[test]
 fn a_pod_can_make_it_fail_but_not_run_long() {
     assert!(holds("pod.labels.tier | int > 1").unwrap_err().starts_with("invalid operation"));
+    for expression in ["pod.labels.size | default(0) > 5", "pod.ips | select('ge', 5) | list"] {
+        assert!(holds(expression).unwrap_err().contains("text is compared with a number"), "{expression}");
+    }
+    assert!(holds("range(pod.labels.size | int) | list").unwrap_err().contains("too many"));
     assert!(holds("[pod] * 3000 == [pod] * 3000").unwrap_err().contains("is no number"));
     for expression in [
         "pod.name | indent(pod.labels.size | int, true)",
-        "range(pod.labels.size | int) | list",
         "range(100000) | map('string') | map('upper') | sort | join",
     ] {
         assert_eq!(
@@ -119,6 +168,10 @@ fn what_can_never_work_is_refused_with_a_remedy() {
             "text is compared with a number; turn a label into a number with `| int`",
         ),
         ("pod.requests.memory > '1Gi'", "in cores or bytes"),
+        ("'2' > 5", "text is compared with a number"),
+        ("(pod.labels.a or 'b') + '-x' > 5", "text is compared with a number"),
+        ("pod.name in [1] + [2]", "text is compared with a number"),
+        ("range(*[1])", "write each one out"),
         ("pod.labels.a == true", "text is compared with true or false"),
         ("pod.containers[0].exitCode in ['137']", "a number is compared with text"),
         ("pod.ready\u{a0}and true", r#"at "\u{a0}and true""#),
@@ -128,7 +181,7 @@ fn what_can_never_work_is_refused_with_a_remedy() {
         ("pod.name is not defnied", "`defnied` is no test"),
         (&format!("1{}", " + 1".repeat(100_000)), "are chained"),
     ] {
-        let error = When::new(expression).unwrap_err();
+        let error = When::new(expression).unwrap_err().to_string();
         assert!(error.contains(expected), "{expression:.80}: {error}");
     }
 }

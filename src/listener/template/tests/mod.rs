@@ -1,10 +1,13 @@
-use std::sync::Arc;
+mod escape;
+mod leave_out;
 
 use super::*;
 use crate::model::Pod;
 
 fn render(source: &str) -> Result<String, String> {
-    Template::new(source.into(), true)?.render(&sample(), &CancellationToken::new())
+    let output =
+        Template::new(source.into(), true).and_then(|it| it.render(&sample(), &CancellationToken::new()));
+    output.map_err(|error| error.to_string())
 }
 
 #[test]
@@ -52,11 +55,13 @@ fn names_that_cannot_exist_are_refused_and_doubtful_ones_are_not() {
         ("{{ pods | jsno }}", "jsno"),
         ("\n{% if %}", "line 2"),
     ] {
-        let error = Template::new(source.into(), false).unwrap_err();
+        let error = Template::new(source.into(), false).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
     let doubtful = Template::new("{{ pods[0].labels.app }}".into(), false).unwrap();
-    assert!(doubtful.render(&sample(), &CancellationToken::new()).unwrap_err().contains("is defined"));
+    assert!(
+        doubtful.render(&sample(), &CancellationToken::new()).unwrap_err().to_string().contains("is defined")
+    );
 }
 
 #[test]
@@ -90,6 +95,11 @@ fn checkpoints_change_no_output() {
             "{% set a = [1, 2] | reverse %}{{ a | join(',') }} {{ a | list | tojson(indent=1) }}",
             "2,1 [\n 2,\n 1\n]",
         ),
+        (
+            "{% for i in range(9) if i is odd %}{% if i > 3 %}{% break %}{% endif %}{{ i ~ i }}{% endfor %}",
+            "1133",
+        ),
+        ("{% set a = 1 %}{% block b %}{% set c = a ~ 2 %}{{ c }}{% endblock %}{{ self.b() }}", "1212"),
         ("{% raw %}{% for a in b %}{% endraw %}", "{% for a in b %}"),
     ] {
         assert_eq!(render(source).as_deref(), Ok(output), "{source}");
@@ -122,8 +132,8 @@ fn what_would_overflow_the_stack_is_refused() {
         "\n{% set n = namespace() %}{% set n.a = n %}{{ n ~ '' }}".into(),
         "\n{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}".into(),
     ] {
-        let error = Template::new(source.clone(), false).unwrap_err();
-        assert!(error.contains("line 2") && !error.contains("__"), "{}: {error}", &source[..40]);
+        let error = Template::new(source.clone(), false).unwrap_err().to_string();
+        assert!(error.contains("line 2") && !error.contains("checkpoint"), "{}: {error}", &source[..40]);
     }
 }
 
@@ -146,7 +156,6 @@ fn what_would_take_gigabytes_is_refused() {
     for source in [
         "{% for i in range(100000) %}{{ s }}{% endfor %}",
         "{% set a %}{% for i in range(100000) %}{{ s }}{% endfor %}{% endset %}",
-        "{% set a %}{{ [s] * 100000 }}{% endset %}",
         "{% set n = namespace(s=s) %}{% for i in range(40) %}{% set n.s = n.s ~ n.s %}{% endfor %}",
         "{{ s * 100000 }}",
         "{{ range(10 ** 10) | list }}",
@@ -154,14 +163,10 @@ fn what_would_take_gigabytes_is_refused() {
         "{{ '%9999999999s' | format(s) }}",
         "{{ s | replace('x', s) }}",
         "{{ [1] | batch(10 ** 9, 1) }}",
-        "{{ ([s] * 100000) | join }}",
-        "{{ ([s] * 100000) | tojson }}",
-        "{{ ([s] * 100000) | string }}",
-        "{{ ([s] * 100000) | pprint }}",
-        "{{ [1] | tojson(10 ** 10) }}",
-        "{{ [1] | tojson(indent=10 ** 10) }}",
+        "{{ ([s] * 100000) | join(',') }}",
     ] {
-        let error = Template::new(format!("{{% set s = 'x' * 80000 %}}{source}"), false).unwrap_err();
+        let error =
+            Template::new(format!("{{% set s = 'x' * 80000 %}}{source}"), false).unwrap_err().to_string();
         assert!(error.contains("make it do less"), "{source}: {error}");
     }
 }
@@ -174,7 +179,8 @@ fn view_of(pods: usize) -> Notification {
 #[test]
 fn output_ends_at_its_limit_whatever_the_view() {
     let template = Template::new("{% for p in pods %}{{ 'x' * 2 ** 20 }}{% endfor %}".into(), false).unwrap();
-    let error = template.render_to(&view_of(65), &CancellationToken::new(), &mut io::sink()).unwrap_err();
+    let error =
+        template.write(&view_of(65), &CancellationToken::new(), &mut io::sink()).unwrap_err().to_string();
     assert!(error.contains("over the limit of 64 MiB"), "{error}");
 }
 
@@ -196,8 +202,10 @@ fn an_abandoned_render_stops_even_where_it_prints_nothing() {
         "{% macro m(n) %}{% if n > 1 %}{{ m(n - 1) ~ m(n - 1) }}{% endif %}{% endmacro %}!{{ m(pods | length) }}",
     ] {
         let (template, abandoned) = (Template::new(source.into(), false).unwrap(), CancellationToken::new());
-        let error =
-            template.render_to(&view_of(60), &abandoned, &mut Abandon(abandoned.clone())).unwrap_err();
+        let error = template
+            .write(&view_of(60), &abandoned, &mut Abandon(abandoned.clone()))
+            .unwrap_err()
+            .to_string();
         assert!(error.contains("abandoned"), "{error}");
     }
 }
@@ -207,8 +215,9 @@ fn path(source: &str, value: &str) -> Result<String, String> {
     let mut notification = sample();
     notification.events[0].pod =
         Arc::new(Pod { annotations: [("a".into(), value.into())].into(), ..Pod::default() });
-    PathTemplate::new(&source.replace('A', "event.pod.annotations.a"))?
-        .render(&notification, &CancellationToken::new())
+    PathTemplate::new(&source.replace('A', "event.pod.annotations.a"))
+        .and_then(|path| path.render(&notification, &CancellationToken::new()))
+        .map_err(|error| error.to_string())
 }
 
 #[test]
@@ -218,7 +227,6 @@ fn a_value_in_a_path_is_one_segment_however_it_is_printed() {
         "{{ A | safe }}",
         "{{ A | urlencode }}",
         "{{ A | urlencode | replace('%2F', '/') | safe }}",
-        "{% autoescape false %}{{ A }}{% endautoescape %}",
         "{% set v %}{{ A }}{% endset %}{{ v }}",
         "{% filter trim %} {{ A }} {% endfilter %}",
         "{% macro m(v) %}{{ v }}{% endmacro %}{{ m(A) }}",

@@ -29,13 +29,16 @@ fn compile(source: &str) -> Template {
 }
 
 fn render(template: &Template, text: &str) -> Result<String, String> {
-    template.render(&samples::notification(EventKind::Created, pod(text)), &CancellationToken::new())
+    template
+        .render(&samples::notification(EventKind::Created, pod(text)), &CancellationToken::new())
+        .map_err(|error| error.to_string())
 }
 
 fn any_text() -> impl Strategy<Value = String> {
     let character = prop_oneof![
         4 => prop::sample::select("\"\\\n\r\t\0\x1b\x7f\u{85}\u{2028}\u{2029} nu0a%s,'<é".chars().collect::<Vec<_>>()),
-        1 => prop::char::range('\u{10FBFE}', '\u{10FE01}'),
+        // Stand-ins, and what hides them.
+        1 => prop::sample::select("\u{10000A}\u{100022}\u{104022}\u{10405C}\u{107FFF}\u{108022}\u{10FFFF}".chars().collect::<Vec<_>>()),
         1 => any::<char>(),
     ];
     prop::collection::vec(character, 0..12).prop_map(String::from_iter)
@@ -195,6 +198,16 @@ fn values_are_escaped_and_the_templates_own_text_is_not() {
         ("{% set v %}\"{{ X }}\",{% endset %}{{ v[:-1] | safe }}", r#""a\"\nb""#),
         ("{{ {'k': m(X), 'n': none, 'r': true} | urlencode }}", "k=a%22%0Ab&r=true"),
         ("{{ true }} {{ m(p.ready) }} {{ true | string }} {{ [true, 1] | join }}", "true false true true1"),
+        (
+            "{{ X[0] ~ p.ready }} {{ true ~ m(1) }} {{ '%d%% %5s' | format(true, true) }}",
+            "afalse true1 1%  true",
+        ),
+        ("{{ [true, {'a': [p.ready]}] }} {{ [true] ~ X[0] }}", "[true, {'a': [false]}] [true]a"),
+        ("{{ [p, p] | join(attribute='ready') }} {{ '%s' | format([true]) }}", "falsefalse [true]"),
+        (
+            "{{ [p] | groupby('ready') | join(attribute='grouper') }} {{ [[true]] | map('string') | first }}",
+            "false [true]",
+        ),
         ("{{ X if false }}{{ '%d' | format(true) }} {{ 1.5 }}", "1 1.5"),
     ] {
         assert_eq!(render(&compile(source), "a\"\nb").as_deref(), Ok(expected), "{source}");
@@ -203,7 +216,7 @@ fn values_are_escaped_and_the_templates_own_text_is_not() {
 
 #[test]
 fn a_pod_cannot_write_a_stand_in() {
-    let text: String = ('\u{10FBFF}'..='\u{10FE00}').collect();
+    let text: String = ('\u{FFFFF}'..='\u{108100}').collect();
     assert_eq!(render(&compile("{{ X }}"), &text).as_ref(), Ok(&text));
     assert_eq!(render(&compile(&text), "").as_ref(), Ok(&text));
     let cut = compile("{{ X[::2] | safe }}{{ X[1::2] | safe }}{{ X | reverse | safe }}");
@@ -214,7 +227,7 @@ fn a_pod_cannot_write_a_stand_in() {
 fn autoescape_is_refused() {
     for mode in ["true", "false", "'html'", "'json'"] {
         let source = format!("\n{{%- autoescape {mode} %}}{{{{ node }}}}{{% endautoescape %}}");
-        let error = Template::new(source, false).unwrap_err();
+        let error = Template::new(source, false).unwrap_err().to_string();
         assert!(error.contains("line 2") && error.contains("`safe`"), "{error}");
     }
 }
@@ -222,7 +235,7 @@ fn autoescape_is_refused() {
 #[test]
 fn a_path_is_only_percent_encoded() {
     let source = "{% macro m(v) %}{{ v }}{% endmacro %}/{{ m(event.pod.name) }}/{{ [1, true] | join('\\n') }}/{{ true }}";
-    let notification = samples::notification(EventKind::Created, pod("\"\\\n\u{10FC0A}"));
+    let notification = samples::notification(EventKind::Created, pod("\"\\\n\u{10000A}"));
     let path = PathTemplate::new(source).unwrap().render(&notification, &CancellationToken::new());
-    assert_eq!(path.unwrap(), "/%22%5C%0A%F4%8F%B0%8A/1%0Atrue/true");
+    assert_eq!(path.unwrap(), "/%22%5C%0A%F4%80%80%8A/1%0Atrue/true");
 }

@@ -24,10 +24,10 @@ fn notification(pods: &[&str], deleted: &[&str]) -> Notification {
 
 /// The output, then the names that were left out.
 fn render(source: &str, pods: &[&str], deleted: &[&str]) -> Result<String, String> {
-    let (template, mut output) = (Template::new(source.into(), false).unwrap(), Vec::new());
-    let notification = notification(pods, deleted);
-    let left_out =
-        template.render_leaving_out(&notification, &CancellationToken::new(), &mut output, Vec::clear)?;
+    let (template, notification) =
+        (Template::new(source.into(), false).unwrap(), notification(pods, deleted));
+    let rendered = template.render_leaving_out(&notification, &CancellationToken::new(), || Ok(Vec::new()));
+    let (output, left_out) = rendered.map_err(|error| error.to_string())?;
     let names: String = left_out.iter().map(|left_out| format!(" -{}", left_out.pod.name)).collect();
     Ok(String::from_utf8(output).unwrap() + &names)
 }
@@ -80,9 +80,11 @@ fn it_fails_if_every_pod_does_or_none_alone_or_a_limit_is_hit() {
 fn many_pods_that_fail_cost_one_more_render() {
     let pods: Vec<String> = (0..1100).map(|n| format!("p{n}{}", [" team=x", ""][n % 2])).collect();
     let notification = notification(&pods.iter().map(String::as_str).collect::<Vec<_>>(), &[]);
-    let (template, restarts) = (Template::new(TEAMS.into(), false).unwrap(), Cell::new(0));
-    let count = |_: &mut io::Sink| restarts.set(restarts.get() + 1);
-    let left_out =
-        template.render_leaving_out(&notification, &CancellationToken::new(), &mut io::sink(), count);
-    assert_eq!((left_out.unwrap().len(), restarts.get()), (550, 1));
+    let (template, renders) = (Template::new(TEAMS.into(), false).unwrap(), Cell::new(0));
+    let open = || {
+        renders.set(renders.get() + 1);
+        Ok(io::sink())
+    };
+    let (_, left_out) = template.render_leaving_out(&notification, &CancellationToken::new(), open).unwrap();
+    assert_eq!((left_out.len(), renders.get()), (550, 2));
 }
