@@ -34,13 +34,6 @@ impl Workers {
     }
 }
 
-/// Workers are no setting, so they never make two configurations differ.
-impl PartialEq for Workers {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::{sync::mpsc, time::Duration};
