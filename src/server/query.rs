@@ -55,7 +55,11 @@ pub(super) fn filters(query: Option<&str>) -> Result<(Match, Filters), Refusal> 
     }
     // Repeated selectors must all hold.
     keys.extend_pairs(selectors.iter().map(|(key, parts)| (key, parts.join(","))));
-    Ok((read(Some(&keys.finish()))?, read(Some(&filters.finish()))?))
+    // The list of known keys in an error must be the socket's, not the configuration's.
+    let keys = read(Some(&keys.finish())).map_err(|Refusal(status, cause)| {
+        Refusal(status, cause.replace("`when`", &format!("`{}`", FILTERS.join("`, `"))))
+    })?;
+    Ok((keys, read(Some(&filters.finish()))?))
 }
 
 #[cfg(test)]
@@ -108,5 +112,7 @@ mod tests {
             let error = filters(Some(query)).unwrap_err().1;
             assert!(error.starts_with(expected), "{error}");
         }
+        let error = filters(Some("containr=a")).unwrap_err().1;
+        assert!(error.contains("`container`") && !error.contains("`when`"), "{error}");
     }
 }
