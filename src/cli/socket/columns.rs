@@ -1,6 +1,7 @@
-//! READY, STATUS and RESTARTS as `kubectl get pods` shows them, worked out from a record.
+//! READY, STATUS, RESTARTS and AGE as `kubectl get pods` shows them, worked out from a record.
 
-use super::common::age;
+use k8s_openapi::jiff::Timestamp;
+
 use crate::model::{Container, ContainerKind::*, ContainerState::*, Pod};
 
 /// The reason of a container that waits for init containers.
@@ -84,5 +85,31 @@ fn restarts(containers: &[&Container]) -> String {
     match containers.iter().filter_map(|one| one.last.as_ref()?.finished_at.as_deref()).max() {
         Some(latest) if count > 0 => format!("{count} ({} ago)", age(Some(latest))),
         _ => count.to_string(),
+    }
+}
+
+/// The time since `then`, as kubectl's AGE.
+pub(super) fn age(then: Option<&str>) -> String {
+    let Some(then) = then.and_then(|then| then.parse::<Timestamp>().ok()) else { return String::new() };
+    human_duration((Timestamp::now().as_second() - then.as_second()).max(0))
+}
+
+/// In one unit, or in two while the first one's count is small.
+fn human_duration(seconds: i64) -> String {
+    let (minutes, hours, days) = (seconds / 60, seconds / 3600, seconds / 86_400);
+    let two = |large: i64, unit: char, small: i64, subunit: char| match small {
+        0 => format!("{large}{unit}"),
+        _ => format!("{large}{unit}{small}{subunit}"),
+    };
+    match seconds {
+        ..120 => format!("{seconds}s"),
+        _ if minutes < 10 => two(minutes, 'm', seconds % 60, 's'),
+        _ if hours < 3 => format!("{minutes}m"),
+        _ if hours < 8 => two(hours, 'h', minutes % 60, 'm'),
+        _ if days < 2 => format!("{hours}h"),
+        _ if days < 8 => two(days, 'd', hours % 24, 'h'),
+        _ if days < 2 * 365 => format!("{days}d"),
+        _ if days < 8 * 365 => two(days / 365, 'y', days % 365, 'd'),
+        _ => format!("{}y", days / 365),
     }
 }

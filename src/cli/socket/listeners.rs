@@ -1,13 +1,16 @@
 //! `podbell listeners`, `resync`, `backlog` and `skip`.
 
-use http::Method;
+use reqwest::Method;
 
 use super::{
-    client::parse,
-    common::{SocketArgs, age},
+    client::{SocketArgs, parse},
+    columns::age,
 };
 use crate::{
-    cli::output::exit::{Exit, print},
+    cli::output::{
+        Format,
+        exit::{Exit, print},
+    },
     model::api::{BacklogEvent, BacklogReply, ListenerReport, ListenersReply, ResyncProgress, ResyncReply},
     util::text,
 };
@@ -38,7 +41,7 @@ pub(crate) struct SkipArgs {
 }
 
 pub(crate) async fn list(args: &SocketArgs) -> Result<(), Exit> {
-    let line = args.request(Method::GET, "/v1/listeners", &[]).await?.line().await?;
+    let line = args.ask(Method::GET, "/v1/listeners", &[]).await?;
     let ListenersReply { listeners, refused_reload } = parse(&line)?;
     let ago = |time: Option<String>| time.map(|time| age(Some(&time)) + " ago");
     let row = |report: ListenerReport| {
@@ -61,14 +64,14 @@ pub(crate) async fn list(args: &SocketArgs) -> Result<(), Exit> {
         "NAME KIND STATUS PODS BACKLOG LAST-SUCCESS OLDEST-PENDING LAST-ERROR",
         listeners.into_iter().map(row),
     )?;
-    refused_reload.filter(|_| !args.wants_json()).map_or(Ok(()), |refused| {
+    refused_reload.filter(|_| args.output == Format::Table).map_or(Ok(()), |refused| {
         let (when, cause) = (age(Some(&refused.time)), text::printable(&refused.cause));
         print(&format!("\nA reload was refused {when} ago, so these are the earlier listeners: {cause}\n"))
     })
 }
 
 pub(crate) async fn resync(args: &ListenerArgs) -> Result<(), Exit> {
-    let line = args.request(Method::POST, "/v1/resync").await?;
+    let line = args.ask(Method::POST, "/v1/resync").await?;
     let ResyncReply { complete, listeners } = parse(&line)?;
     let row = |late: ResyncProgress| {
         let status = if late.complete { "Complete" } else { "Capped" };
@@ -86,20 +89,19 @@ pub(crate) async fn resync(args: &ListenerArgs) -> Result<(), Exit> {
 }
 
 pub(crate) async fn backlog(args: &ListenerArgs) -> Result<(), Exit> {
-    show_events(&args.socket, &args.request(Method::GET, "/v1/backlog").await?)
+    show_events(&args.socket, &args.ask(Method::GET, "/v1/backlog").await?)
 }
 
 pub(crate) async fn skip(args: &SkipArgs) -> Result<(), Exit> {
     let which = args.uid.as_deref().map_or(("all", "true"), |uid| ("uid", uid));
-    let mut answer =
-        args.socket.request(Method::POST, "/v1/skip", &[("listener", &args.listener), which]).await?;
-    show_events(&args.socket, &answer.line().await?)
+    let query = [("listener", &*args.listener), which];
+    show_events(&args.socket, &args.socket.ask(Method::POST, "/v1/skip", &query).await?)
 }
 
 impl ListenerArgs {
-    async fn request(&self, method: Method, path: &str) -> Result<String, Exit> {
+    async fn ask(&self, method: Method, path: &str) -> Result<String, Exit> {
         let query: Vec<(&str, &str)> = self.listener.iter().map(|name| ("listener", name.as_str())).collect();
-        self.socket.request(method, path, &query).await?.line().await
+        self.socket.ask(method, path, &query).await
     }
 }
 

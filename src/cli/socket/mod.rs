@@ -2,8 +2,7 @@
 
 mod client;
 mod columns;
-mod common;
 pub(super) mod listeners;
 pub(super) mod pods;
 
-pub(super) use common::SocketArgs;
+pub(super) use client::SocketArgs;

@@ -1,15 +1,15 @@
 //! `podbell pods` and `watch`.
 
-use http::Method;
+use reqwest::Method;
 use serde::Deserialize;
 
 use super::{
-    client::{Answer, parse},
-    columns::Columns,
-    common::{SocketArgs, age},
+    client::{SocketArgs, parse},
+    columns::{Columns, age},
 };
 use crate::{
     cli::output::{
+        Format,
         exit::{Exit, print},
         table::{Table, heading},
     },
@@ -68,8 +68,9 @@ pub(crate) async fn list(ListArgs { filters, recent, listener }: &ListArgs) -> R
     struct Pods {
         pods: Vec<FoundPod>,
     }
-    let more = listener.as_deref().map(|name| ("listener", name)).or(recent.then_some(("recent", "true")));
-    let line = filters.request("/v1/pods", more).await?.line().await?;
+    let mut query = filters.query();
+    query.extend(listener.as_deref().map(|name| ("listener", name)).or(recent.then_some(("recent", "true"))));
+    let line = filters.socket.ask(Method::GET, "/v1/pods", &query).await?;
     let row = |FoundPod { pod, deleted_at }: &FoundPod| {
         let Columns { ready, status, restarts } = Columns::of(pod);
         let mut row = vec![pod.namespace.clone(), pod.name.clone(), ready, status, restarts];
@@ -78,13 +79,7 @@ pub(crate) async fn list(ListArgs { filters, recent, listener }: &ListArgs) -> R
         row.extend(listener.as_ref().map(|_| pod.uid.clone()));
         row
     };
-    let last = if listener.is_some() {
-        " UID"
-    } else if *recent {
-        " DELETED"
-    } else {
-        ""
-    };
+    let last = listener.as_ref().map_or(if *recent { " DELETED" } else { "" }, |_| " UID");
     let titles = format!("NAMESPACE NAME READY STATUS RESTARTS AGE IP{last}");
     filters.socket.show(&line, &titles, parse::<Pods>(&line)?.pods.iter().map(row))
 }
@@ -94,14 +89,14 @@ pub(crate) async fn watch(args: &PodArgs) -> Result<(), Exit> {
     struct Line {
         r#type: String,
     }
-    let mut answer = args.request("/v1/watch", None).await?;
+    let mut lines = args.socket.open(Method::GET, "/v1/watch", &args.query()).await?;
     let (mut table, mut synced) = (Table::default(), false);
     // Room for the longest type and reason, so that later rows do not push the columns along.
     table.render(&[heading("deleted unmatched")]);
     let mut rows = vec![heading("EVENT REASON NAMESPACE NAME UID IP")];
     loop {
-        let line = answer.line().await?;
-        if args.socket.wants_json() {
+        let line = args.socket.line(&mut lines).await?;
+        if args.socket.output == Format::Json {
             print(&line)?;
             continue;
         }
@@ -126,7 +121,7 @@ pub(crate) async fn watch(args: &PodArgs) -> Result<(), Exit> {
 }
 
 impl PodArgs {
-    async fn request(&self, path: &str, more: Option<(&str, &str)>) -> Result<Answer, Exit> {
+    fn query(&self) -> Vec<(&str, &str)> {
         let single = [
             ("name", &self.name),
             ("labels", &self.selector),
@@ -136,12 +131,10 @@ impl PodArgs {
             ("cgroup", &self.cgroup),
             ("pid", &self.pid),
         ];
-        let query: Vec<(&str, &str)> = (self.namespace.iter().map(|name| ("namespaces", name.as_str())))
+        (self.namespace.iter().map(|name| ("namespaces", name.as_str())))
             .chain(single.into_iter().filter_map(|(key, value)| Some((key, value.as_deref()?))))
             .chain(self.matching.iter().map(|(key, value)| (key.as_str(), value.as_str())))
-            .chain(more)
-            .collect();
-        self.socket.request(Method::GET, path, &query).await
+            .collect()
     }
 }
 
