@@ -60,7 +60,7 @@ fn files_become_utf_8_with_lf_and_values_are_as_helm_reads_them() {
 fn a_file_without_listeners_is_warned_of_and_removes_the_charts_default() {
     let files: [(&str, &[u8]); 1] = [("podbell.yaml", b"shutdownTimeout: 5s")];
     assert_eq!(joined(&files)["config"], json!({"listeners": null, "shutdownTimeout": "5s"}));
-    assert!(values(&files).stderr.contains("warning: the configuration has no `listeners`"));
+    assert!(values(&files).stderr.contains("WARN the configuration has no `listeners`"));
 }
 
 #[test]

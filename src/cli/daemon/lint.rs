@@ -20,30 +20,23 @@ use crate::{
 const LONGEST_SHEBANG: u64 = 256;
 
 /// `dir` is the configuration's directory.
-pub(super) fn warnings(
-    ConfiguredListener { settings, kind }: &ConfiguredListener,
-    dir: &Path,
-) -> Vec<String> {
+pub(super) fn warnings(listener: &ConfiguredListener, dir: &Path) -> Vec<String> {
+    let ConfiguredListener { settings, kind } = listener;
     let (mut warnings, mut seen) = (Vec::new(), HashSet::new());
     let view @ View { matching, waits_for_stop, .. } = &settings.policy.view;
     for (sample, mut pod) in samples::all() {
         (pod.labels, pod.annotations) = (matching.labels.example(), matching.annotations.example());
         let other =
             if pod.labels.is_empty() && pod.annotations.is_empty() { "" } else { " but those in match" };
-        for cause in failures(matching, kind, pod) {
-            if seen.insert(cause.clone()) {
-                warnings.push(format!("on {sample} with no labels or annotations{other}, {cause}"));
-            }
-        }
+        let new = failures(matching, kind, pod).into_iter().filter(|cause| seen.insert(cause.clone()));
+        warnings
+            .extend(new.map(|cause| format!("on {sample} with no labels or annotations{other}, {cause}")));
     }
-    if *waits_for_stop
-        && !view.holds()
-        && (matching.ready == Some(true) || matching.terminating == Some(false))
-    {
-        warnings.push(
-            "a pod leaves this view before it is deleted, so waitForStop holds nothing; add sticky: true"
-                .into(),
-        );
+    let leaves_early = matching.ready == Some(true) || matching.terminating == Some(false);
+    if *waits_for_stop && !view.holds() && leaves_early {
+        let warning =
+            "a pod leaves this view before it is deleted, so waitForStop holds nothing; add sticky: true";
+        warnings.push(warning.into());
     }
     let unrunnable = kind.programs().into_iter().filter_map(|program| check_program(program, dir).err());
     warnings.extend(unrunnable.filter(|cause| seen.insert(cause.clone())));

@@ -1,20 +1,16 @@
 //! `podbell preview`: the real scheduler, fed from files.
 
 use std::{
+    error::Error,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use serde_json::Value;
 
 use crate::{
-    cli::{
-        interrupts::Interrupts,
-        output::{
-            exit::{Exit, print},
-            table::Table,
-        },
-    },
+    cli::interrupts::Interrupts,
+    cli::output::exit::{Exit, print},
+    cli::output::table::Table,
     config::Loaded,
     informer::stream::{self, Item},
     listener::{Description, LeftOut, Slot},
@@ -70,8 +66,8 @@ pub(crate) async fn preview(args: Args) -> Result<(), Exit> {
 async fn play(args: &Args, listeners: &[ConfiguredListener], snapshots: Vec<Vec<Item>>) -> Result<(), Exit> {
     let first_node = snapshots.iter().flatten().find_map(|item| item.node.clone());
     let origin = Origin::new(args.node.clone().or(first_node).unwrap_or_else(|| "preview".into()));
-    let mut rehearsals: Vec<Rehearsal<'_>> =
-        listeners.iter().map(|listener| Rehearsal::new(listener, args.execute)).collect();
+    let rehearsal = |listener| Rehearsal::new(listener, args.execute);
+    let mut rehearsals: Vec<_> = listeners.iter().map(rehearsal).collect();
     let mut cache = Cache::new(&origin.node);
     for (index, (path, items)) in args.pods.iter().zip(snapshots).enumerate() {
         let here = items.into_iter().filter(|item| args.node.is_none() || item.node == args.node);
@@ -111,15 +107,12 @@ impl<'a> Rehearsal<'a> {
             self.failures += 1;
             show("  ", &format!("FAILED: match.{key} on {}: {cause}", pod.title()))?;
         }
-        let verdict = |(key, pod)| {
-            let pod: &Arc<_> = Option::as_ref(&pod).copied()?;
-            let verdict = self
-                .scheduler
-                .excludes(key, pod)
-                .map_or_else(|| "matches".to_owned(), |key| format!("excluded by {key}"));
-            Some(vec![pod.title(), verdict])
-        };
-        show("  ", &Table::default().render(&cache.entries().filter_map(verdict).collect::<Vec<_>>()))
+        let mut rows = Vec::new();
+        for (key, pod) in cache.entries().filter_map(|(key, pod)| Some((key, pod?))) {
+            let verdict = self.scheduler.excludes(key, pod).map(|key| format!("excluded by {key}"));
+            rows.push(vec![pod.title(), verdict.unwrap_or("matches".into())]);
+        }
+        show("  ", &Table::default().render(&rows))
     }
 
     async fn deliver(&mut self, origin: &Origin, resync: bool) -> Result<(), Exit> {
@@ -181,16 +174,14 @@ fn show(indent: &str, lines: &str) -> Result<(), Exit> {
 const MAX_PODS_SIZE: u64 = 128 << 20;
 
 /// The pods in a file that holds a list of them, or just one.
-fn snapshot(path: &Path) -> Result<Vec<Item>, String> {
-    let bytes = file::read_argument(path, MAX_PODS_SIZE)
-        .map_err(|error| format!("cannot read it: {error}; check the path and its permissions"))?
-        .ok_or(
-            "it is over the limit of 128 MiB; list one node's pods, with --field-selector spec.nodeName=NAME",
-        )?;
+fn snapshot(path: &Path) -> Result<Vec<Item>, Box<dyn Error>> {
+    let too_large =
+        "it is over the limit of 128 MiB; list one node's pods, with --field-selector spec.nodeName=NAME";
+    let unreadable = |error| format!("cannot read it: {error}; check the path and its permissions");
+    let text =
+        text::decode(&file::read_argument(path, MAX_PODS_SIZE).map_err(unreadable)?.ok_or(too_large)?)?;
     let refuse = |cause: String| format!("{cause}; give the output of `kubectl get pods -o json`");
-    let objects = yaml::objects(&text::decode(&bytes)?)
-        .map_err(|fault| fault.to_string())?
-        .ok_or_else(|| refuse("it is empty".into()))?;
+    let objects = yaml::objects(&text)?.ok_or_else(|| refuse("it is empty".into()))?;
     let pod = |yaml::FileObject { place, mut value }| {
         if let Some(kind) = value["kind"].as_str().filter(|kind| *kind != "Pod") {
             return Err(format!("{place}: it holds a {kind}"));
@@ -203,7 +194,7 @@ fn snapshot(path: &Path) -> Result<Vec<Item>, String> {
             Err(cause) => Err(format!("{place}: {cause}")),
         }
     };
-    objects.into_iter().map(pod).collect::<Result<_, _>>().map_err(refuse)
+    Ok(objects.into_iter().map(pod).collect::<Result<_, _>>().map_err(refuse)?)
 }
 
 /// A manifest may say `cpu: 0.5`, where the API server always sends text.
@@ -212,10 +203,7 @@ fn quote_quantities(value: &mut Value, is_quantity: bool) {
         Value::Number(number) if is_quantity => *value = number.to_string().into(),
         Value::Array(items) => items.iter_mut().for_each(|item| quote_quantities(item, false)),
         Value::Object(fields) => fields.iter_mut().for_each(|(key, field)| {
-            quote_quantities(
-                field,
-                is_quantity || matches!(key.as_str(), "requests" | "limits" | "overhead"),
-            );
+            quote_quantities(field, is_quantity || ["requests", "limits", "overhead"].contains(&&**key));
         }),
         _ => {}
     }

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use crate::{
     cli::output::exit::{Exit, print},
-    config::{Config, Loaded, Sources},
-    util::{text, yaml},
+    config::{self, Config, Loaded, Sources},
+    logging::{self, Format, Level},
+    util::yaml::{self, Fault},
 };
 
 #[derive(clap::Args)]
@@ -23,8 +24,8 @@ pub(crate) fn values(args: &Args) -> Result<(), Exit> {
     let refuse = |_: &Exit| drop(print("podbell values failed: the chart refuses this key\n"));
     let values = format!("{:#}\n", join(&args.dirs).inspect_err(refuse)?);
     // JSON leaves Helm no word to guess at. It reads that as YAML, which takes these only as escapes.
-    let is_special =
-        |c| matches!(c, '\u{7F}'..='\u{9F}' | '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}');
+    let special = ['\u{7F}'..='\u{9F}', '\u{2028}'..='\u{2029}', '\u{FEFF}'..='\u{FFFF}'];
+    let is_special = |c: char| special.iter().any(|range| range.contains(&c));
     let escape = |c| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
     print(&values.chars().map(escape).collect::<String>())
 }
@@ -32,44 +33,34 @@ pub(crate) fn values(args: &Args) -> Result<(), Exit> {
 fn join(dirs: &[PathBuf]) -> Result<Value, Exit> {
     let [dir] = dirs else { return Err(Exit::usage("give one directory, which holds a podbell.yaml")) };
     let config = Loaded::new(Some(&dir.join("podbell.yaml"))).map_err(Exit::usage)?.config;
-    config
-        .warnings
-        .iter()
-        .for_each(|warning| eprintln!("warning: {}", text::printable(&warning.cause.to_string())));
+    logging::init(Format::Text, Level::Warn);
+    config.log_warnings();
     // The chart's default listener would hide podbell's warning about a file that is cut off.
     let (mut values, mut recipe) = (json!({"config": {"listeners": null}}), json!({"files": {}}));
-    for entry in dir.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>).map_err(Exit::usage)? {
-        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
-        let refuse = |fault| Exit::usage(format!("{}: {fault}", path.display()));
-        match name.as_str() {
-            _ if name.starts_with('.') || !path.is_file() => {}
-            "podbell.yaml" => {
-                recipe["config"] = read(&path).and_then(|text| Config::to_json(&text)).map_err(refuse)?
-            }
-            "values.yaml" => {
-                for document in read(&path).and_then(|text| yaml::json_documents(&text)).map_err(refuse)? {
-                    let not_a_map = || refuse(yaml::Fault::new("", "it must be a map of the chart's values"));
-                    merge(&mut values, Some(document).filter(Value::is_object).ok_or_else(not_a_map)?);
-                }
-            }
-            _ => recipe["files"][&name] = read(&path).map_err(refuse)?.into(),
-        }
+    for entry in dir.read_dir().map_err(Exit::usage)? {
+        let path = entry.map_err(Exit::usage)?.path();
+        add(&path, &mut values, &mut recipe).map_err(|fault| Exit::usage(config::Error { path, fault }))?;
     }
     merge(&mut values, recipe);
     Ok(values)
 }
 
-/// With LF, since a hook with CRLF cannot start.
-fn read(path: &Path) -> Result<String, yaml::Fault> {
-    Ok(Sources::default().read(path)?.replace("\r\n", "\n"))
+fn add(path: &Path, values: &mut Value, recipe: &mut Value) -> Result<(), Fault> {
+    // A hook with CRLF cannot start.
+    let read = || Sources::default().read(path).map(|text| text.replace("\r\n", "\n"));
+    match &*path.file_name().unwrap_or_default().to_string_lossy() {
+        name if name.starts_with('.') || !path.is_file() => {}
+        "podbell.yaml" => recipe["config"] = Config::to_json(&read()?)?,
+        "values.yaml" => yaml::json_documents(&read()?)?.into_iter().for_each(|more| merge(values, more)),
+        name => recipe["files"][name] = read()?.into(),
+    }
+    values.is_object().then_some(()).ok_or_else(|| Fault::new("", "it must be a map of the chart's values"))
 }
 
 /// Unlike a merge patch, it keeps a null, with which Helm removes a default.
 fn merge(below: &mut Value, above: Value) {
     match above {
-        Value::Object(above) if below.is_object() => {
-            above.into_iter().for_each(|(k, v)| merge(&mut below[k], v))
-        }
+        Value::Object(map) if below.is_object() => map.into_iter().for_each(|(k, v)| merge(&mut below[k], v)),
         above => *below = above,
     }
 }
