@@ -13,11 +13,11 @@ const LARGEST: u64 = 1024 * 1024;
 pub(crate) struct Sources(Vec<(PathBuf, Option<String>)>);
 
 impl Sources {
-    /// Reads a text file of at most 1 MiB.
+    /// Reads a text file of at most 1 MiB. Like YAML, it turns CRLF into LF.
     pub(crate) fn read(&mut self, path: &Path) -> Result<String, Fault> {
         let bytes = bytes(path);
         self.0.push((path.to_owned(), bytes.as_deref().ok().map(hash)));
-        text::decode(&bytes?).map_err(|cause| Fault::new("", cause))
+        Ok(text::decode(&bytes?).map_err(|cause| Fault::new("", cause))?.replace("\r\n", "\n"))
     }
 
     /// The same files as they are now. Content is compared, so a swapped symlink is no special case.

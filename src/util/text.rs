@@ -5,15 +5,20 @@ use std::{borrow::Cow, error::Error};
 /// Keeps a long message from flooding a table or a log.
 const LONGEST_QUOTE: usize = 240;
 
+#[derive(Debug, thiserror::Error)]
+#[error("line {line} is not {encoding}; save the file as UTF-8")]
+pub(crate) struct NotText {
+    line: usize,
+    encoding: &'static str,
+}
+
 /// Decodes a file as editors and shells save it: UTF-8, or UTF-16 with a byte-order mark.
-pub(crate) fn decode(bytes: &[u8]) -> Result<String, String> {
+pub(crate) fn decode(bytes: &[u8]) -> Result<String, NotText> {
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    if is_malformed {
-        let line =
-            1 + text.chars().take_while(|&c| c != char::REPLACEMENT_CHARACTER).filter(|&c| c == '\n').count();
-        return Err(format!("line {line} is not {}; save the file as UTF-8", encoding.name()));
+    match text.split_once(char::REPLACEMENT_CHARACTER).filter(|_| is_malformed) {
+        Some((good, _)) => Err(NotText { line: good.split('\n').count(), encoding: encoding.name() }),
+        None => Ok(text.into_owned()),
     }
-    Ok(text.into_owned())
 }
 
 /// Spells out control characters, so that text can neither start a line nor steer a terminal.
@@ -21,15 +26,8 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(char::is_control) {
         return Cow::Borrowed(text);
     }
-    let mut shown = String::with_capacity(text.len() + 8);
-    for c in text.chars() {
-        if c.is_control() {
-            shown.extend(c.escape_debug());
-        } else {
-            shown.push(c);
-        }
-    }
-    Cow::Owned(shown)
+    let show = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() };
+    Cow::Owned(text.chars().map(show).collect())
 }
 
 /// The start of a text from another program, on one line.
@@ -97,8 +95,8 @@ mod tests {
         for bytes in ["a: é\n".as_bytes(), marked.as_bytes(), &little, &big] {
             assert_eq!(decode(bytes).unwrap(), "a: é\n");
         }
-        assert!(decode(b"a\nb: \xE9\n").unwrap_err().contains("line 2"));
-        assert!(decode(b"\xFF\xFEa").unwrap_err().contains("line 1 is not UTF-16LE"));
+        assert!(decode(b"a\nb: \xE9\n").unwrap_err().to_string().contains("line 2"));
+        assert!(decode(b"\xFF\xFEa").unwrap_err().to_string().contains("line 1 is not UTF-16LE"));
     }
 
     #[test]

@@ -46,8 +46,7 @@ fn join(dirs: &[PathBuf]) -> Result<Value, Exit> {
 }
 
 fn add(path: &Path, values: &mut Value, recipe: &mut Value) -> Result<(), Fault> {
-    // A hook with CRLF cannot start.
-    let read = || Sources::default().read(path).map(|text| text.replace("\r\n", "\n"));
+    let read = || Sources::default().read(path);
     match &*path.file_name().unwrap_or_default().to_string_lossy() {
         name if name.starts_with('.') || !path.is_file() => {}
         "podbell.yaml" => recipe["config"] = Config::to_json(&read()?)?,

@@ -1,14 +1,13 @@
 //! Checking the keys of a listener's kind.
 
-mod exec;
-mod file;
-mod template;
 #[cfg(test)]
 mod tests;
 mod webhook;
 
-use super::{Fault, Files, keys};
-use crate::listener::Kind;
+use std::{fmt::Display, path::PathBuf};
+
+use super::{Fault, Files, keys, scalar::Text};
+use crate::listener::{Argv, Kind, Template, exec::ExecSettings, file::FileSettings};
 
 /// Takes the one kind that a listener has.
 pub(super) fn take(keys: &mut keys::Listener, files: &mut Files<'_>) -> Result<Kind, Fault> {
@@ -20,8 +19,8 @@ pub(super) fn take(keys: &mut keys::Listener, files: &mut Files<'_>) -> Result<K
         [key] => key,
     };
     let kind = match (keys.file.take(), keys.exec.take(), keys.webhook.take()) {
-        (Some(keys), ..) => file::check(keys, files).map(Kind::File),
-        (_, Some(keys), _) => exec::check(keys).map(Kind::Exec),
+        (Some(keys), ..) => file(keys, files).map(Kind::File),
+        (_, Some(keys), _) => exec(keys).map(Kind::Exec),
         (.., Some(keys)) => webhook::check(keys, files).map(|settings| Kind::Webhook(settings.into())),
         _ => Ok(Kind::Log),
     };
@@ -31,9 +30,55 @@ pub(super) fn take(keys: &mut keys::Listener, files: &mut Files<'_>) -> Result<K
 /// The kinds that `keys` names.
 pub(super) fn given(keys: &keys::Listener) -> Vec<&'static str> {
     let given = [keys.log.is_some(), keys.file.is_some(), keys.exec.is_some(), keys.webhook.is_some()];
-    ["log", "file", "exec", "webhook"]
-        .into_iter()
-        .zip(given)
-        .filter_map(|(kind, is)| is.then_some(kind))
-        .collect()
+    let kinds = ["log", "file", "exec", "webhook"].into_iter().zip(given);
+    kinds.filter_map(|(kind, is_given)| is_given.then_some(kind)).collect()
+}
+
+fn file(keys: keys::File, files: &mut Files<'_>) -> Result<FileSettings, Fault> {
+    if keys.path.file_name().is_none() || keys.path.to_string_lossy().ends_with('/') {
+        return Err(Fault::new("path", "names no file; end it with the file's name"));
+    }
+    Ok(FileSettings {
+        path: files.path("path", &keys.path)?,
+        template: template(keys.template, keys.template_file, false, files)?,
+        on_change: command("onChange", keys.on_change)?,
+    })
+}
+
+fn exec(keys: keys::Exec) -> Result<ExecSettings, Fault> {
+    let per_event = (command("onCreated", keys.on_created)?, command("onDeleted", keys.on_deleted)?);
+    let both = "runs per notification, onCreated and onDeleted per event; use two listeners for both";
+    match (command("command", keys.command)?, per_event) {
+        (None, (None, None)) => {
+            Err(Fault::new("", "there is nothing to run; add command, onCreated or onDeleted"))
+        }
+        (None, (on_created, on_deleted)) => Ok(ExecSettings::PerEvent { on_created, on_deleted }),
+        (Some(command), (None, None)) => Ok(ExecSettings::PerNotification(command)),
+        (Some(_), _) => Err(Fault::new("command", both)),
+    }
+}
+
+fn command(key: &str, words: Option<Vec<Text>>) -> Result<Option<Argv>, Fault> {
+    let argv = words.map(|words| Argv::new(words.into_iter().map(|word| word.0).collect()));
+    argv.transpose().map_err(|cause| Fault::new(key, cause))
+}
+
+fn template(
+    inline: Option<Text>,
+    file: Option<PathBuf>,
+    per_event: bool,
+    files: &mut Files<'_>,
+) -> Result<Option<Template>, Fault> {
+    let compile = |source| Template::new(source, per_event).map(Some);
+    match (inline, files.optional("templateFile", file)?) {
+        (None, None) => Ok(None),
+        (Some(Text(source)), None) => compile(source).map_err(|cause| Fault::new("template", cause)),
+        (None, Some(path)) => {
+            let refuse =
+                |cause: &dyn Display| Fault::new("templateFile", format!("{}: {cause}", path.display()));
+            compile(files.sources.read(&path).map_err(|fault| refuse(&fault))?)
+                .map_err(|cause| refuse(&cause))
+        }
+        (Some(_), Some(_)) => Err(Fault::new("templateFile", "template is set too; keep one of them")),
+    }
 }

@@ -80,7 +80,7 @@ fn routes(keys: keys::Webhook, files: &mut Files<'_>) -> Result<Routes, Fault> {
     let shared = Route {
         method: method(keys.method)?.unwrap_or(Method::POST),
         path: None,
-        body: template::check(keys.template, keys.template_file, per_event, files)?
+        body: template(keys.template, keys.template_file, per_event, files)?
             .map_or(BodySource::Payload, BodySource::Template),
         accept_status: statuses(keys.accept_status)?,
     };
@@ -111,7 +111,7 @@ fn event_route(keys: keys::EventRequest, shared: &Route, files: &mut Files<'_>) 
         .map(|path| PathTemplate::new(&path.0).map_err(|error| error.to_string()))
         .transpose()
         .map_err(|cause| Fault::new("path", cause))?;
-    let body = match template::check(keys.template, keys.template_file, true, files)? {
+    let body = match template(keys.template, keys.template_file, true, files)? {
         Some(template) => BodySource::Template(template),
         None if method == Method::DELETE => BodySource::None,
         None => shared.body.clone(),
