@@ -1,6 +1,6 @@
 //! The agent from start to shutdown. A task that dies takes it down.
 
-use std::{convert::Infallible, future::pending, path::PathBuf, sync::Arc};
+use std::{convert::Infallible, future::pending, sync::Arc};
 
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -9,199 +9,171 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::info;
 
-use super::{error::Error, reload::Reloader, state::State};
+use super::{Agent, error::Error, reload::Reloader, state::State};
 use crate::{
     config::{Config, Loaded},
-    host::{Host, Proc},
+    host::Host,
     index::{PodIndex, Writer},
     informer::Informer,
-    k8s::{Cluster, ClusterOptions, Recorder},
-    listener::Sink,
-    metrics::Metrics,
+    k8s::{Cluster, Recorder},
     model::Origin,
-    notifier::{Cgroups, ListenerSettings, Listeners, Readiness, Resyncs, Supervisor},
+    notifier::{Cgroups, Resyncs, Saver, Shared, Supervisor},
     server::{Backend, Servers},
-    state::StateDir,
+    state::Store,
     util::blocking,
 };
 
-pub(super) struct Life {
-    origin: Origin,
-    cluster: ClusterOptions,
-    started: Instant,
-    proc: Option<Arc<Proc>>,
-    cgroups: Arc<Cgroups>,
-    index: Arc<PodIndex>,
-    metrics: Arc<Metrics>,
-    listeners: Arc<Listeners>,
-    readiness: Arc<Readiness>,
+/// What the agent finds around it.
+struct Surroundings {
+    cluster: Cluster,
+    host: Host,
+    state: State,
 }
 
-impl Life {
-    pub(super) fn new(node: String, cluster: ClusterOptions, host: Host, started: Instant) -> Self {
-        let index = Arc::new(PodIndex::new(&node));
-        let (proc, cgroups) = (host.proc, Cgroups::new(host.cgroups, index.clone()));
-        let (metrics, listeners, readiness) = Default::default();
-        Self {
-            origin: Origin::new(node),
-            cluster,
-            started,
-            proc,
-            cgroups,
-            index,
-            metrics,
-            listeners,
-            readiness,
-        }
-    }
+/// An agent at work.
+struct Parts {
+    supervisor: Supervisor,
+    informer: AbortOnDropHandle<Infallible>,
+    saver: AbortOnDropHandle<Infallible>,
+}
 
-    pub(super) async fn run(
-        self,
-        loaded: Loaded,
-        has_default_state: bool,
-        own: Vec<(ListenerSettings, Sink)>,
-        shutdown: impl Future<Output = ()>,
-    ) -> Result<(), Error> {
-        let Loaded { config, path, sources, overrides } = loaded;
-        info!(
-            version = env!("CARGO_PKG_VERSION"),
-            node = self.origin.node,
-            config_hash = sources.hash(),
-            instance = self.origin.instance,
-            listeners = own.len() + config.listeners.len(),
-            "podbell starting"
-        );
-        config.log_warnings();
-        let hangup = path.as_ref().map(|_| signal(SignalKind::hangup())).transpose().map_err(Error::other)?;
+/// Runs until `stopping` is cancelled, and what is pending is delivered.
+pub(super) async fn run(
+    agent: Agent,
+    loaded: Loaded,
+    started: Instant,
+    stopping: &CancellationToken,
+) -> Result<(), Error> {
+    let (origin, config) = (Origin::new(agent.node.clone()), loaded.config.clone());
+    info!(
+        version = env!("CARGO_PKG_VERSION"),
+        node = origin.node,
+        config_hash = loaded.sources.hash(),
+        instance = origin.instance,
+        listeners = agent.own.len() + config.listeners.len(),
+        "podbell starting"
+    );
+    config.log_warnings();
+    let hangup =
+        loaded.path.as_ref().map(|_| signal(SignalKind::hangup())).transpose().map_err(Error::other)?;
 
-        let mut shutdown = std::pin::pin!(shutdown);
-        // The lock comes first, so that a second agent leaves the socket of the first alone.
-        let (cluster, state) = tokio::select! {
-            opened = self.open_state(&config, path.clone().filter(|_| has_default_state)) => opened?,
-            () = &mut shutdown => return Ok(()),
+    // The lock comes before the servers, so that a second agent leaves the socket of the first alone.
+    let (cluster, is_command) = (agent.cluster.clone(), agent.is_command);
+    let open = async {
+        let cluster = Cluster::load(cluster).await.map_err(Error::other)?;
+        let (node, config, default_for) =
+            (origin.node.clone(), config.clone(), loaded.path.clone().filter(|_| is_command));
+        let open = move || {
+            let host = Host::open(&config.host, is_command).map_err(Error::other)?;
+            let state =
+                State::open(config.state, default_for, &cluster.identity(), &node).map_err(Error::other)?;
+            Ok::<_, Error>(Surroundings { cluster, host, state })
         };
-        let reloader = path.zip(hangup).map(|(path, hangup)| Reloader {
-            path,
-            hangup,
-            overrides,
-            state: state.clone(),
-            started_with: config.clone(),
-            sources,
-            listeners: self.listeners.clone(),
-            metrics: self.metrics.clone(),
-        });
-        let servers = Servers::bind(config.http, config.socket.as_deref()).map_err(Error::other)?;
-        let work = async {
-            let (informer, mut supervisor, _upkeep) = tokio::select! {
-                parts = self.start(&config, own, cluster, state.dir()) => parts?,
-                () = &mut shutdown => return Ok(()),
-            };
-            let told_at = self.serve(&config, informer, &mut supervisor, reloader, shutdown).await?;
-            supervisor.drain(told_at + config.shutdown_timeout).await;
-            info!("podbell stopped");
-            Ok(())
-        };
-        let backend = Backend {
-            index: self.index.clone(),
-            listeners: self.listeners.clone(),
-            readiness: self.readiness.clone(),
-            resyncs: self.resyncs(&config),
-            metrics: self.metrics.clone(),
-            proc: self.proc.clone(),
-        };
-        tokio::select! {
-            outcome = work => outcome,
-            never = servers.serve(backend) => match never {},
-        }
+        blocking(open).await
+    };
+    let Some(found) = stopping.run_until_cancelled(open).await.transpose()? else { return Ok(()) };
+    let servers = Servers::bind(config.http, config.socket.as_deref()).map_err(Error::other)?;
+    let index = Arc::new(PodIndex::new(&origin.node));
+    let backend = Backend {
+        resyncs: Resyncs { index: index.clone(), timeout: config.resync_timeout },
+        index,
+        listeners: Arc::default(),
+        readiness: Arc::default(),
+        metrics: Arc::default(),
+        proc: found.host.proc.clone(),
+    };
+    let reloader = hangup.and_then(|hangup| Reloader::new(loaded, hangup, backend.listeners.clone()));
+    let work = async {
+        let start = start(agent, &config, origin, found, &backend);
+        let Some(mut parts) = stopping.run_until_cancelled(start).await.transpose()? else { return Ok(()) };
+        let told_at = serve(&mut parts, &backend, reloader, started, stopping).await?;
+        parts.informer.abort();
+        parts.supervisor.drain(told_at + config.shutdown_timeout).await;
+        info!("podbell stopped");
+        Ok(())
+    };
+    tokio::select! {
+        outcome = work => outcome,
+        never = servers.serve(backend.clone()) => match never {},
     }
+}
 
-    /// Reads the kubeconfig too, since state belongs to one cluster.
-    async fn open_state(
-        &self,
-        config: &Config,
-        default_for: Option<PathBuf>,
-    ) -> Result<(Cluster, State), Error> {
-        let cluster = Cluster::load(self.cluster.clone()).await.map_err(Error::other)?;
-        let (setting, identity, node) = (config.state.clone(), cluster.identity(), self.origin.node.clone());
-        let state = blocking(move || State::open(setting, default_for, identity, &node)).await?;
-        state.check(&config.listeners).map_err(Error::other)?;
-        state.log();
-        Ok((cluster, state))
-    }
-
-    /// Reads the credentials and the state. Nothing is sent yet, so it may be given up at any point.
-    async fn start(
-        &self,
-        config: &Config,
-        own: Vec<(ListenerSettings, Sink)>,
-        cluster: Cluster,
-        state_dir: Option<Arc<StateDir>>,
-    ) -> Result<(Informer, Supervisor, Option<AbortOnDropHandle<Infallible>>), Error> {
-        let upkeep =
-            state_dir.clone().map(|dir| AbortOnDropHandle::new(tokio::spawn(dir.maintain(cluster.clone()))));
-        let recorder = match config.kubernetes_events {
-            true => Recorder::start(cluster.clone(), self.origin.node.clone(), self.metrics.clone()),
+/// Reads the credentials and the state, and then starts the tasks. It may be given up at any point.
+async fn start(
+    agent: Agent,
+    config: &Config,
+    origin: Origin,
+    found: Surroundings,
+    backend: &Backend,
+) -> Result<Parts, Error> {
+    let (Surroundings { cluster, host, state }, Backend { index, listeners, metrics, .. }) = (found, backend);
+    let node = origin.node.clone();
+    let State { dir, why_none } = state;
+    let (store, rows) =
+        blocking(move || dir.map(Store::open).transpose()).await.map_err(Error::other)?.unzip();
+    let informer = Informer::new(&node, cluster.clone(), config.relist_every, metrics.clone())
+        .await
+        .map_err(Error::other)?;
+    let (saver, saves) = Saver::new(index.clone(), cluster.clone(), metrics.save_failures.clone());
+    let shared = Shared {
+        origin,
+        index: index.clone(),
+        metrics: metrics.clone(),
+        cgroups: Cgroups::new(host.cgroups, index.clone()),
+        recorder: match config.kubernetes_events {
+            true => Recorder::start(cluster, node.clone(), metrics.clone()),
             false => Recorder::default(),
-        };
-        let informer = Informer::new(&self.origin.node, cluster, config.relist_every, self.metrics.clone());
-        let informer = informer.await.map_err(Error::other)?;
-        let mut supervisor = Supervisor::new(
-            self.origin.clone(),
-            self.index.clone(),
-            self.metrics.clone(),
-            self.listeners.clone(),
-            state_dir,
-            self.cgroups.clone(),
-            recorder,
-        );
-        for (settings, sink) in own {
-            supervisor.add_own(settings, sink).await.map_err(Error::other)?;
-        }
-        let prepared = supervisor.prepare(&config.listeners).await.map_err(Error::other)?;
-        supervisor.apply(prepared).await;
-        supervisor.log_unclaimed_state().await;
-        Ok((informer, supervisor, upkeep))
+        },
+        saves: store.is_some().then_some(saves),
+        no_state: why_none,
+    };
+    let mut supervisor = Supervisor::new(shared, listeners.clone(), rows.unwrap_or_default());
+    for (settings, sink) in agent.own {
+        supervisor.add_own(settings, sink).map_err(Error::other)?;
     }
+    supervisor.apply(&config.listeners).await.map_err(Error::other)?;
+    supervisor.log_state();
 
-    /// The time from the first request until `shutdown`. Returns when that came.
-    async fn serve(
-        &self,
-        config: &Config,
-        informer: Informer,
-        supervisor: &mut Supervisor,
-        reloader: Option<Reloader>,
-        shutdown: impl Future<Output = ()>,
-    ) -> Result<Instant, Error> {
-        let mut writer = Writer::new(self.index.clone(), self.origin.node.clone());
-        let informer = AbortOnDropHandle::new(tokio::spawn(informer.run(move |event| writer.apply(event))));
-        let (died, awaited, stopping) =
-            (supervisor.died.clone(), supervisor.blocking_startup(), CancellationToken::new());
-        let startup = async {
-            self.resyncs(config).startup(awaited, self.started, &self.readiness, &self.metrics).await;
-            pending().await
-        };
-        let told = async {
-            shutdown.await;
-            info!("shutting down");
-            self.readiness.stop();
-            stopping.cancel();
-            Instant::now()
-        };
-        let reloads = async {
-            if let Some(reloader) = reloader {
-                reloader.run(supervisor, &stopping).await;
-            }
-        };
-        tokio::select! {
-            (told_at, ()) = async { tokio::join!(told, reloads) } => Ok(told_at),
-            never = startup => never,
-            never = self.cgroups.maintain() => match never {},
-            _ = informer => Err(Error::other("the informer's task has died; this is a bug in podbell")),
-            () = died.cancelled() => Err(Error::other("a listener's task has died; this is a bug in podbell")),
-        }
-    }
+    let mut writer = Writer::new(index.clone(), node);
+    let informer = AbortOnDropHandle::new(tokio::spawn(informer.run(move |event| writer.apply(event))));
+    let saver = AbortOnDropHandle::new(tokio::spawn(async {
+        if let Some(store) = store { saver.run(store).await } else { pending().await }
+    }));
+    Ok(Parts { supervisor, informer, saver })
+}
 
-    fn resyncs(&self, config: &Config) -> Resyncs {
-        Resyncs { index: self.index.clone(), timeout: config.resync_timeout }
-    }
+/// Becomes ready, and reloads, until `stopping`. Returns when that came.
+async fn serve(
+    Parts { supervisor, informer, saver }: &mut Parts,
+    Backend { readiness, resyncs, metrics, .. }: &Backend,
+    reloader: Option<Reloader>,
+    started: Instant,
+    stopping: &CancellationToken,
+) -> Result<Instant, Error> {
+    let (died, cgroups, awaited) =
+        (supervisor.died.clone(), supervisor.shared.cgroups.clone(), supervisor.blocking_startup());
+    let startup = async {
+        resyncs.startup(awaited, started, readiness, metrics).await;
+        pending().await
+    };
+    let told = async {
+        stopping.cancelled().await;
+        info!("shutting down");
+        readiness.stop();
+        Instant::now()
+    };
+    let reloads = async {
+        if let Some(reloader) = reloader {
+            reloader.run(supervisor, stopping).await;
+        }
+    };
+    let task = tokio::select! {
+        (told_at, ()) = async { tokio::join!(told, reloads) } => return Ok(told_at),
+        never = startup => never,
+        never = cgroups.maintain() => match never {},
+        _ = informer => "the informer",
+        _ = saver => "the saver",
+        () = died.cancelled() => "a listener",
+    };
+    Err(Error::other(format!("{task}'s task has died; this is a bug in podbell")))
 }

@@ -5,21 +5,20 @@ mod life;
 mod reload;
 mod state;
 
-use std::{iter, path::PathBuf};
+use std::{future::pending, iter, path::PathBuf};
 
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 pub use error::Error;
 
 use crate::{
     config::{self, Loaded},
-    host::Host,
     k8s::ClusterOptions,
     listener::{Listener, Sink},
     notifier::ListenerSettings,
     util::{blocking, text},
 };
-use life::Life;
 
 /// Watches the pods of one node, and notifies listeners.
 ///
@@ -122,19 +121,23 @@ impl Agent {
         started: Instant,
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), Error> {
-        let Self { node, cluster, own, is_command, .. } = self;
+        let node = &self.node;
         // The name goes into a path and a field selector.
         if node.len() > 253 || !node.split('.').all(text::is_dns_part) {
             return Err(Error::usage(format!(
                 "{node:?} cannot be a node's name; give it as `kubectl get nodes` shows it"
             )));
         }
-        let (paths, mut shutdown) = (loaded.config.host.clone(), std::pin::pin!(shutdown));
-        let host = tokio::select! {
-            host = blocking(move || Host::open(&paths, is_command)) => host.map_err(Error::other)?,
-            () = &mut shutdown => return Ok(()),
+        let stopping = CancellationToken::new();
+        let relay = async {
+            shutdown.await;
+            stopping.cancel();
+            pending().await
         };
-        Life::new(node, cluster, host, started).run(loaded, is_command, own, shutdown).await
+        tokio::select! {
+            outcome = life::run(self, loaded, started, &stopping) => outcome,
+            never = relay => never,
+        }
     }
 
     fn check(&self, name: &str, settings: &str, listener: &impl Listener) -> Result<ListenerSettings, Error> {

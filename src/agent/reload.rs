@@ -9,13 +9,12 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
-use super::state::State;
+use super::error::Error;
 use crate::{
-    config::{Config, Overrides, Sources},
+    config::{Config, Loaded, Sources},
     k8s::EventReason,
-    metrics::Metrics,
     model::{api::RefusedReload, time},
-    notifier::{Listeners, Prepared, Supervisor},
+    notifier::{Listeners, Supervisor},
     util::{blocking, duration},
 };
 
@@ -27,75 +26,67 @@ const SETTLE: Duration = Duration::from_millis(200);
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Reloader {
-    pub path: PathBuf,
-    pub hangup: Signal,
-    pub overrides: Overrides,
-    pub state: State,
-    /// The configuration at the start, whose other keys stay in force.
-    pub started_with: Config,
-    /// The files as they were at the last attempt, so that a broken one is reported once.
-    pub sources: Sources,
-    pub listeners: Arc<Listeners>,
-    pub metrics: Arc<Metrics>,
+    path: PathBuf,
+    hangup: Signal,
+    /// The configuration at the start, whose other keys stay in force. Its `sources` are those of the last
+    /// attempt, so that a broken file is reported once.
+    loaded: Loaded,
+    listeners: Arc<Listeners>,
 }
 
 impl Reloader {
+    /// `None` if there is no file.
+    pub(super) fn new(loaded: Loaded, hangup: Signal, listeners: Arc<Listeners>) -> Option<Self> {
+        Some(Self { path: loaded.path.clone()?, hangup, loaded, listeners })
+    }
+
     pub(super) async fn run(mut self, supervisor: &mut Supervisor, stopping: &CancellationToken) {
-        while let Some(next) = stopping.run_until_cancelled(self.next(supervisor)).await {
-            let refused = match next {
-                Ok((config, prepared)) => {
-                    self.apply(&config, prepared, supervisor).await;
-                    None
-                }
-                Err(cause) => {
-                    error!(cause, "configuration not reloaded; the running one stays in force");
-                    // The cause quotes the file, which is not for everyone who may read Events.
-                    let message = "the configuration was not reloaded, and the running one stays in force; podbell's log has the cause";
-                    supervisor.recorder.record(EventReason::ReloadRefused, None, message.into());
-                    Some(RefusedReload { time: time::now(), cause })
-                }
-            };
-            self.metrics.reloaded(refused.is_none());
-            self.listeners.set_refused_reload(refused);
+        while let Some(next) = stopping.run_until_cancelled(self.next()).await {
+            let refused = self.apply(next, supervisor).await.err().map(|error| error.to_string());
+            if let Some(cause) = &refused {
+                error!(cause, "configuration not reloaded; the running one stays in force");
+                // The cause quotes the file, which is not for everyone who may read Events.
+                let message = "the configuration was not reloaded, and the running one stays in force; podbell's log has the cause";
+                supervisor.shared.recorder.record(EventReason::ReloadRefused, None, message.into());
+            }
+            supervisor.shared.metrics.reloaded(refused.is_none());
+            self.listeners
+                .set_refused_reload(refused.map(|cause| RefusedReload { time: time::now(), cause }));
         }
     }
 
-    /// Waits for a reason to reload, and reads all that it takes.
-    async fn next(&mut self, supervisor: &Supervisor) -> Result<(Config, Prepared), String> {
+    /// Waits for a reason to reload, and reads the files.
+    async fn next(&mut self) -> Result<Config, Error> {
         tokio::select! {
             Some(()) = self.hangup.recv() => {}
             // Noted now, so that files that cannot be read in time are not tried over and over.
-            now = changed(&self.sources) => self.sources = now,
+            now = changed(&self.loaded.sources) => self.loaded.sources = now,
         }
-        timeout(READ_TIMEOUT, self.read(supervisor)).await.unwrap_or_else(|_| {
-            Err(format!(
-                "{}: reading it, its templates and its listeners' state took over {}; check the disk, and that each is a regular file",
+        let (path, mut sources) = (self.path.clone(), Sources::default());
+        let read = timeout(READ_TIMEOUT, blocking(move || (Config::load(&path, &mut sources), sources)));
+        let (config, sources) = read.await.map_err(|_| {
+            Error::other(format!(
+                "{}: reading it and its templates took over {}; check the disk, and that each is a regular file",
                 self.path.display(),
                 duration::show(READ_TIMEOUT)
             ))
-        })
+        })?;
+        self.loaded.sources = sources;
+        config.map(|config| self.loaded.overrides.apply(config)).map_err(Error::other)
     }
 
-    async fn read(&mut self, supervisor: &Supervisor) -> Result<(Config, Prepared), String> {
-        let (path, mut sources) = (self.path.clone(), Sources::default());
-        let config;
-        (config, self.sources) = blocking(move || (Config::load(&path, &mut sources), sources)).await;
-        let config = self.overrides.apply(config.map_err(|error| error.to_string())?);
-        self.state.check(&config.listeners)?;
-        let prepared = supervisor.prepare(&config.listeners).await?;
-        Ok((config, prepared))
-    }
-
-    async fn apply(&self, config: &Config, prepared: Prepared, supervisor: &mut Supervisor) {
-        let applied = supervisor.apply(prepared).await;
+    async fn apply(&self, config: Result<Config, Error>, supervisor: &mut Supervisor) -> Result<(), Error> {
+        let config = config?;
+        let applied = supervisor.apply(&config.listeners).await.map_err(Error::other)?;
         let list = |names: Vec<String>| (!names.is_empty()).then(|| names.join(","));
         let (added, changed, removed) = (list(applied.added), list(applied.changed), list(applied.removed));
-        info!(config_hash = self.sources.hash(), added, changed, removed, "configuration reloaded");
+        info!(config_hash = self.loaded.sources.hash(), added, changed, removed, "configuration reloaded");
         config.log_warnings();
-        let keys = config.needs_restart(&self.started_with);
+        let keys = config.needs_restart(&self.loaded.config);
         if !keys.is_empty() {
             warn!(keys = keys.join(","), "changed keys need a restart to take effect");
         }
+        Ok(())
     }
 }
 

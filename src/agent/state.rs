@@ -1,24 +1,19 @@
 //! Which state directory an agent runs with.
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
-use tracing::{info, warn};
+use tracing::info;
 
-use super::error::Error;
 use crate::{
     config::StateSetting,
     k8s::ClusterIdentity,
-    notifier::ConfiguredListener,
     state::{self, StateDir, StateError},
 };
 
-#[derive(Clone)]
-pub(super) enum State {
-    Kept(Arc<StateDir>),
-    /// The user wants none.
-    Off,
-    /// No default directory could be made, for this cause.
-    Unavailable(String),
+pub(super) struct State {
+    pub dir: Option<StateDir>,
+    /// Why no default directory could be made. `None` also if the user wants no state.
+    pub why_none: Option<String>,
 }
 
 impl State {
@@ -26,52 +21,25 @@ impl State {
     pub(super) fn open(
         setting: StateSetting,
         default_for: Option<PathBuf>,
-        cluster: ClusterIdentity,
+        cluster: &ClusterIdentity,
         node: &str,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, StateError> {
+        let open = |path: PathBuf| StateDir::open(&path, node, cluster);
+        let without = |why_none: Option<String>| Ok(Self { dir: None, why_none });
         let dir = match (setting, default_for) {
-            (StateSetting::At(path), _) => StateDir::open(&path, node),
+            (StateSetting::At(path), _) => open(path)?,
             (StateSetting::Default, Some(config)) => {
-                match state::default_dir(&config, &cluster, node).and_then(|path| StateDir::open(&path, node))
-                {
-                    Err(StateError::NoDefault(cause)) => return Ok(Self::Unavailable(cause.into())),
+                match state::default_dir(&config, cluster, node).and_then(open) {
+                    Err(StateError::NoDefault(cause)) => return without(Some(cause.into())),
                     Err(StateError::Unwritable(path, error)) => {
-                        return Ok(Self::Unavailable(format!("{}: {error}", path.display())));
+                        return without(Some(format!("{}: {error}", path.display())));
                     }
-                    opened => opened,
+                    opened => opened?,
                 }
             }
-            (StateSetting::Default | StateSetting::Off, _) => return Ok(Self::Off),
+            (StateSetting::Default | StateSetting::Off, _) => return without(None),
         };
-        let dir = dir.and_then(|dir| dir.bind_to(cluster).map(|()| dir)).map_err(Error::other)?;
-        Ok(Self::Kept(dir))
-    }
-
-    pub(super) fn dir(&self) -> Option<Arc<StateDir>> {
-        if let Self::Kept(dir) = self { Some(dir.clone()) } else { None }
-    }
-
-    /// Refuses a listener whose deletes a restart would lose, unless the user has chosen that.
-    pub(super) fn check(&self, listeners: &[ConfiguredListener]) -> Result<(), String> {
-        match (self, listeners.iter().find(|listener| listener.kind.sends_deletes())) {
-            (Self::Unavailable(cause), Some(listener)) => Err(format!(
-                "cannot make a state directory ({cause}), so a restart would lose the deletes of the listener `{}`; \
-                 name a writable one with stateDir or --state-dir, or accept the loss with `stateDir: false`",
-                listener.settings.name
-            )),
-            _ => Ok(()),
-        }
-    }
-
-    pub(super) fn log(&self) {
-        match self {
-            Self::Kept(dir) => info!(path = dir.path().display().to_string(), "keeping state"),
-            Self::Off => {}
-            Self::Unavailable(cause) => warn!(
-                cause,
-                remedy = "name a writable one with stateDir or --state-dir, or set `stateDir: false`",
-                "cannot make a state directory; running without state"
-            ),
-        }
+        info!(path = dir.path.display().to_string(), "keeping state");
+        Ok(Self { dir: Some(dir), why_none: None })
     }
 }

@@ -8,8 +8,8 @@ use std::{
     sync::Arc,
 };
 
-pub(crate) use cgroups::{CgroupTree, Readings};
-pub(crate) use proc::Proc;
+pub(crate) use cgroups::{CgroupError, CgroupTree, Readings};
+pub(crate) use proc::{Proc, ProcError};
 
 /// Where each is mounted, if it is.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,7 +26,7 @@ pub(crate) struct Host {
 
 impl Host {
     /// Blocks. With `tries_own`, and no mount named, it tries the cgroups that this process sees.
-    pub(crate) fn open(paths: &HostPaths, tries_own: bool) -> Result<Self, String> {
+    pub(crate) fn open(paths: &HostPaths, tries_own: bool) -> Result<Self, ProcError> {
         let cgroups = paths.cgroups.as_deref().or(tries_own.then_some(Path::new("/sys/fs/cgroup")));
         Ok(Self {
             cgroups: cgroups.map(|mount| Arc::new(CgroupTree::open(mount, paths.cgroups.is_some()))),

@@ -1,73 +1,67 @@
-//! Where the informer meets its readers: the cache, and a subscription for each listener.
+//! Where the informer meets its readers: the cache and every scheduler, behind one lock.
 //!
-//! A change is recorded in every subscription under one lock, so a reader that joins has no gap. Nothing
-//! is queued or delivered under that lock; each reader is only woken.
+//! A change is recorded in all schedulers at once, so a reader that joins has no gap. Nothing is saved or
+//! delivered under the lock; each reader is only woken.
 
 mod clock;
+mod reader;
 mod subscription;
 mod writer;
 
-use std::sync::{Arc, Weak};
+use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+pub(crate) use reader::{NAMED_PODS, events_span, listener_span};
 pub(crate) use subscription::Subscription;
 pub(crate) use writer::Writer;
 
 use crate::{
     model::{Match, Pod, Reason, Time, cgroup::Layout},
-    reconcile::{Cache, Change, Counters, Key, Observed, Policy, SavedRow, Scheduler},
+    reconcile::{Cache, Change, Counters, Key, Observed, SavedRow, Scheduler},
 };
 use clock::Clock;
+use reader::{Reader, Wakers};
 
 #[derive(Default)]
 pub(crate) struct PodIndex {
     inner: Mutex<Inner>,
-    clock: Clock,
+    pub clock: Clock,
     listed: watch::Sender<bool>,
     /// The latest cause and remedy of a failed request.
-    last_failure: Mutex<Option<String>>,
+    pub last_failure: Mutex<Option<String>>,
 }
 
 #[derive(Default)]
 struct Inner {
     cache: Cache,
-    subscriptions: Vec<Weak<Subscription>>,
+    readers: BTreeMap<u64, Reader>,
 }
 
 impl PodIndex {
     pub(crate) fn new(node: &str) -> Self {
-        let inner = Inner { cache: Cache::new(node), subscriptions: Vec::new() };
-        Self { inner: inner.into(), ..Self::default() }
+        Self { inner: Inner { cache: Cache::new(node), readers: BTreeMap::new() }.into(), ..Self::default() }
     }
 
     /// Says where the node keeps its pods' cgroups, which is in each record.
     pub(crate) fn set_layout(&self, layout: Option<Layout>) {
-        let mut inner = self.inner.lock();
-        let changes = inner.cache.set_layout(layout);
-        self.publish(&inner, &changes);
+        self.change(|cache, _| cache.set_layout(layout));
     }
 
     pub(crate) fn update(&self, observed: Observed) {
-        let mut inner = self.inner.lock();
-        let change = inner.cache.update(observed);
-        self.publish(&inner, change.as_slice());
+        self.change(|cache, _| Vec::from_iter(cache.update(observed)));
     }
 
     pub(crate) fn delete(&self, observed: Observed) {
-        let mut inner = self.inner.lock();
-        let change = inner.cache.delete(observed, Reason::Removed, self.clock.now());
-        self.publish(&inner, change.as_slice());
+        self.change(|cache, now| Vec::from_iter(cache.delete(observed, Reason::Removed, now)));
     }
 
     /// Commits a whole list, and returns how many pods differed.
     pub(crate) fn replace(&self, list: Vec<Observed>) -> usize {
-        let mut inner = self.inner.lock();
-        let changes = inner.cache.replace(list, Reason::Missed, self.clock.now());
-        self.publish(&inner, &changes);
+        let differences = self.change(|cache, now| cache.replace(list, Reason::Missed, now));
         self.listed.send_replace(true);
-        changes.len()
+        differences
     }
 
     /// Makes an item of a list share what it can with the records that are held already.
@@ -75,39 +69,21 @@ impl PodIndex {
         self.inner.lock().cache.prepare(observed)
     }
 
-    /// The same for a record from a state file, since each listener's file has its own copy.
-    pub(crate) fn share_saved(&self, pod: Arc<Pod>) -> Arc<Pod> {
-        self.inner.lock().cache.share(&Key::of(&pod), pod)
-    }
-
-    /// Lets later state files and the first list share the records of `rows`.
-    pub(crate) fn restore(&self, rows: &[SavedRow]) {
-        if !self.is_listed() {
-            let cache = &mut self.inner.lock().cache;
-            rows.iter().for_each(|row| cache.restore(row.pod.clone()));
-        }
-    }
-
     /// A subscription with the rows of an earlier run. It hears nothing until it is attached.
-    pub(crate) fn subscribe(
-        &self,
-        name: Option<String>,
-        rows: Vec<SavedRow>,
-        counters: Counters,
-    ) -> Arc<Subscription> {
-        Arc::new(Subscription::new(name, Scheduler::new(rows, counters, self.clock.now()), self.clock))
+    pub(crate) fn subscribe(self: &Arc<Self>, listener: Option<String>, rows: Vec<SavedRow>) -> Subscription {
+        let Inner { cache, readers } = &mut *self.inner.lock();
+        rows.iter().for_each(|row| cache.restore(row.pod.clone()));
+        let (id, wakers) =
+            (readers.last_key_value().map_or(0, |(last, _)| last + 1), Arc::<Wakers>::default());
+        let scheduler = Scheduler::new(rows, Counters::default(), self.clock.now());
+        readers.insert(id, Reader { listener, scheduler, wakers: wakers.clone() });
+        Subscription { index: self.clone(), id, wakers }
     }
 
-    /// Starts or restarts a subscription with a replay of its view. Only once listed: an empty cache would
-    /// delete every restored pod.
-    pub(crate) fn attach(&self, subscription: &Arc<Subscription>, policy: Policy) {
-        debug_assert!(self.is_listed());
-        let mut inner = self.inner.lock();
-        inner
-            .subscriptions
-            .retain(|other| other.strong_count() > 0 && other.as_ptr() != Arc::as_ptr(subscription));
-        inner.subscriptions.push(Arc::downgrade(subscription));
-        subscription.attach(policy, &inner.cache);
+    /// All that the disk must hold, by listener.
+    pub(crate) fn saved_rows(&self) -> BTreeMap<String, Vec<SavedRow>> {
+        let rows = |reader: &Reader| Some((reader.listener.clone()?, reader.scheduler.saved_rows()));
+        self.inner.lock().readers.values().filter_map(rows).collect()
     }
 
     pub(crate) fn is_listed(&self) -> bool {
@@ -117,14 +93,6 @@ impl PodIndex {
     pub(crate) async fn listed(&self) {
         // The sender lives in `self`, so the wait cannot fail.
         let _ = self.listed.subscribe().wait_for(|listed| *listed).await;
-    }
-
-    pub(crate) fn set_last_failure(&self, cause: String) {
-        *self.last_failure.lock() = Some(cause);
-    }
-
-    pub(crate) fn last_failure(&self) -> Option<String> {
-        self.last_failure.lock().clone()
     }
 
     pub(crate) fn pods(&self, matching: &Match) -> Vec<Arc<Pod>> {
@@ -147,15 +115,22 @@ impl PodIndex {
         self.inner.lock().cache.entries().len()
     }
 
-    fn publish(&self, inner: &Inner, changes: &[Change]) {
+    /// Returns how many pods changed.
+    fn change(&self, edit: impl FnOnce(&mut Cache, Time) -> Vec<Change>) -> usize {
+        let (Inner { cache, readers }, now) = (&mut *self.inner.lock(), self.clock.now());
+        let changes = edit(cache, now);
         if !changes.is_empty() {
-            let now = self.clock.now();
-            inner
-                .subscriptions
-                .iter()
-                .filter_map(Weak::upgrade)
-                .for_each(|reader| reader.apply(changes, &inner.cache, now));
+            readers.values_mut().for_each(|reader| reader.handle_changes(&changes, cache, now));
         }
+        changes.len()
+    }
+
+    fn with_reader<T>(&self, id: u64, work: impl FnOnce(&mut Reader, &Cache, Time) -> T) -> T {
+        let Inner { cache, readers } = &mut *self.inner.lock();
+        let reader = readers.get_mut(&id).expect("a reader stays until its subscription is dropped");
+        let result = work(reader, cache, self.clock.now());
+        reader.log_notices();
+        result
     }
 }
 
@@ -164,15 +139,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn equal_records_from_state_files_and_the_list_are_held_once() {
-        let (index, record) = (PodIndex::default(), || Pod { uid: "a".into(), ..Pod::default() });
-        let restored = [record(), record()].map(|pod| {
-            let pod = index.share_saved(pod.into());
-            index.restore(&[SavedRow { id: 1, pod: pod.clone(), mark: None, first_match: None }]);
-            pod
-        });
+    fn a_saved_record_and_its_equal_in_the_list_are_held_once() {
+        let (index, record) = (Arc::new(PodIndex::default()), || Pod { uid: "a".into(), ..Pod::default() });
+        let pod = Arc::new(record());
+        let _listener =
+            index.subscribe(None, vec![SavedRow { id: 1, pod: pod.clone(), mark: None, first_match: None }]);
         index.replace(vec![index.share(record().into())]);
-        assert!(restored.iter().all(|pod| Arc::ptr_eq(pod, &index.pods(&Match::default())[0])));
-        assert_eq!(Arc::strong_count(&restored[0]), 3);
+        assert!(Arc::ptr_eq(&pod, &index.pods(&Match::default())[0]));
+        assert_eq!(Arc::strong_count(&pod), 3);
     }
 }

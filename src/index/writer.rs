@@ -28,7 +28,7 @@ impl Writer {
             WatchEvent::Deleted(observed) => self.index.delete(observed),
             WatchEvent::Failed(cause) => {
                 self.list = Vec::new();
-                self.index.set_last_failure(cause);
+                *self.index.last_failure.lock() = Some(cause);
             }
         }
     }

@@ -4,7 +4,7 @@ use std::{mem, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Pod, copies, cut::Cut, limits::BoundedMap};
+use super::{Pod, cut::Cut, limits::BoundedMap};
 
 /// The public JSON, and `cut`, which is written even if it is empty: its absence marks an earlier release.
 #[derive(Serialize, Deserialize)]
@@ -21,13 +21,6 @@ impl From<&Arc<Pod>> for SavedPod {
 }
 
 impl SavedPod {
-    /// Whether it has an annotation that a record must not have, as an earlier release may have saved.
-    pub(crate) fn holds_copy(&self) -> bool {
-        let is_copy =
-            |(key, value): (&String, &String)| copies::is_key_of_copy(key) || copies::is_copy(value);
-        self.pod.annotations.iter().any(is_copy)
-    }
-
     /// The record, within today's limits: an earlier release saved records of any size.
     pub(crate) fn into_pod(self) -> Arc<Pod> {
         let mut pod = Arc::unwrap_or_clone(self.pod);

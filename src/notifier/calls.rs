@@ -4,11 +4,13 @@ use std::{collections::BTreeMap, future::pending, panic::resume_unwind, time::Du
 
 use tokio::{task::JoinSet, time::sleep};
 use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, Span, info};
 
-use super::report;
 use crate::{
+    index::events_span,
     listener::{Delivery, Failure, Sink, Slot},
     model::{Event, Notification},
+    util::duration,
 };
 
 /// A call that has run this long says so.
@@ -23,6 +25,7 @@ pub(super) struct Calls {
 
 pub(super) struct Ended {
     pub notification: Notification,
+    pub span: Span,
     /// `None` if it was cut off.
     pub result: Option<Result<Delivery, Failure>>,
 }
@@ -36,10 +39,11 @@ impl Calls {
         let mut slot = self.idle.pop().expect("the scheduler starts no more calls than there are slots");
         let cancelled = CancellationToken::new();
         self.running.insert(notification.sequence, (notification.events.first().cloned(), cancelled.clone()));
-        self.tasks.spawn(async move {
+        let span = events_span(&notification.events);
+        let call = async move {
             let slow = async {
                 sleep(SLOW).await;
-                report::still_running(&notification, SLOW);
+                info!(duration = duration::show(SLOW), "call still running");
                 pending().await
             };
             let result = tokio::select! {
@@ -48,8 +52,9 @@ impl Calls {
                 () = cancelled.cancelled() => None,
                 () = slow => None,
             };
-            (slot, Ended { notification, result })
-        });
+            (slot, Ended { notification, span: Span::current(), result })
+        };
+        self.tasks.spawn(call.instrument(span));
     }
 
     /// The next call to end; `None` at once if there is none.

@@ -1,108 +1,91 @@
 //! Reads the cgroups of the pods that a listener with `waitForStop` waits for.
 
-use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
+use std::{convert::Infallible, future::pending, mem, sync::Arc, time::Duration};
 
 use tokio::time::sleep;
 use tracing::{error, info};
 
-use super::{cgroups::Cgroups, report, status::ListenerStatus};
+use super::{cgroups::Cgroups, settings::ListenerSettings};
+use crate::{index::Subscription, model::Pod};
 
 /// With the default rate limit, a delete then follows its cgroup's removal within a second.
 const POLL_EVERY: Duration = Duration::from_millis(200);
 const BLIND_EVERY: Duration = Duration::from_secs(1);
 
-pub(super) struct CgroupPoller {
-    status: Arc<ListenerStatus>,
-    cgroups: Arc<Cgroups>,
-    mode: Mode,
+pub(super) struct CgroupPoller<'a> {
+    subscription: &'a Subscription,
+    cgroups: &'a Cgroups,
+    /// A listener that waits by default does not, until the cgroups can be seen.
+    is_blind: bool,
     /// Whether trouble with the tree has been logged, and has not ended since.
-    troubled: bool,
+    is_troubled: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Mode {
-    Off,
-    /// The listener waits by default, but not until the cgroups can be seen.
-    Blind,
-    Waiting,
-}
-
-impl CgroupPoller {
-    pub(super) fn new(
-        status: Arc<ListenerStatus>,
-        cgroups: Arc<Cgroups>,
-        waits: bool,
-        must_wait: bool,
-    ) -> Self {
-        let mode = match (waits, must_wait) {
-            (false, _) => Mode::Off,
-            (true, false) => Mode::Blind,
-            (true, true) => Mode::Waiting,
-        };
-        Self { status, cgroups, mode, troubled: false }
+impl<'a> CgroupPoller<'a> {
+    pub(super) fn new(subscription: &'a Subscription, cgroups: &'a Cgroups) -> Self {
+        Self { subscription, cgroups, is_blind: false, is_troubled: false }
     }
 
     /// Completes after the first list, with whether the listener waits.
-    pub(super) async fn prepare(&mut self) -> bool {
+    pub(super) async fn prepare(&mut self, settings: &ListenerSettings) -> bool {
         self.cgroups.surveyed().await;
-        if self.mode == Mode::Blind {
-            self.cgroups.survey(self.status.subscription.stopping_pods()).await;
-            if self.cgroups.can_wait() {
-                self.mode = Mode::Waiting;
-            }
+        if settings.policy.view.waits_for_stop && !settings.must_wait {
+            self.cgroups.survey(self.awaited()).await;
+            self.is_blind = !self.cgroups.can_wait();
         }
+        let waits = settings.policy.view.waits_for_stop && !self.is_blind;
         // So that the resync already tells the pods that have stopped from those that may still run.
-        if self.mode == Mode::Waiting {
+        if waits {
             self.poll().await;
         }
-        self.mode == Mode::Waiting
+        waits
     }
 
     /// Polls only while some pod is awaited.
-    pub(super) async fn run(&mut self) -> Infallible {
-        match self.mode {
-            Mode::Off => pending().await,
-            Mode::Blind => {
-                while !self.cgroups.can_wait() {
-                    sleep(BLIND_EVERY).await;
-                }
-                info!(
-                    listener = self.status.name,
-                    "the node's cgroups are found, so deletes wait for containers to stop"
-                );
-                self.status.subscription.start_waiting();
+    pub(super) async fn run(&mut self, settings: &ListenerSettings) -> Infallible {
+        if !settings.policy.view.waits_for_stop {
+            return pending().await;
+        }
+        if self.is_blind {
+            while !self.cgroups.can_wait() {
+                sleep(BLIND_EVERY).await;
             }
-            Mode::Waiting => {}
+            info!("the node's cgroups are found, so deletes wait for containers to stop");
+            self.subscription.with(|scheduler, _| scheduler.handle_cgroups_found());
         }
         loop {
             if self.poll().await {
                 sleep(POLL_EVERY).await;
             } else {
-                self.status.subscription.departure().await;
+                self.subscription.wakers.ended.notified().await;
             }
         }
     }
 
+    fn awaited(&self) -> Vec<Arc<Pod>> {
+        self.subscription.with(|scheduler, _| scheduler.stopping_pods())
+    }
+
     /// Returns whether any pod was awaited.
     async fn poll(&mut self) -> bool {
-        let (listener, subscription) = (&self.status.name, &self.status.subscription);
-        let pods = subscription.stopping_pods();
+        let pods = self.awaited();
         if pods.is_empty() {
             return false;
         }
         let Some(found) = self.cgroups.read(pods.clone()).await else { return false };
-        match (std::mem::replace(&mut self.troubled, found.trouble.is_some()), found.trouble) {
+        match (mem::replace(&mut self.is_troubled, found.trouble.is_some()), found.trouble) {
             (false, Some(cause)) => error!(
-                listener,
-                cause,
+                %cause,
                 remedy = "check that host.cgroups is the node's /sys/fs/cgroup",
                 "cannot tell whether deleted pods have stopped; their deletes are held"
             ),
-            (true, None) => info!(listener, "the cgroup tree can be read again"),
+            (true, None) => info!("the cgroup tree can be read again"),
             _ => {}
         }
         for (pod, reading) in pods.iter().zip(found.readings) {
-            subscription.record_reading(pod, reading).inspect(|stop| report::stopping(listener, stop));
+            if self.subscription.with(|scheduler, now| scheduler.handle_reading(pod, reading, now)) {
+                self.subscription.wakers.changed.notify_one();
+            }
         }
         true
     }

@@ -10,15 +10,13 @@ use tokio::{sync::OnceCell, time::sleep};
 use tracing::warn;
 
 use crate::{
-    host::{CgroupTree, Readings},
+    host::{CgroupError, CgroupTree, Readings},
     index::PodIndex,
     model::{Match, Pod},
 };
 
 /// For a kubelet that starts after podbell, or with another cgroup driver.
 const SURVEY_EVERY: Duration = Duration::from_secs(5);
-const REMEDY: &str = "mount the node's /sys/fs/cgroup, and name it with host.cgroups or --host-cgroups (in the \
-                      chart, host.cgroups: true); the kubelet needs cgroupsPerQOS";
 
 pub(crate) struct Cgroups {
     tree: Option<Arc<CgroupTree>>,
@@ -45,11 +43,9 @@ impl Cgroups {
         }
     }
 
-    /// Refuses an explicit `waitForStop` where there is nothing to read.
-    pub(super) fn require(&self, listener: &str) -> Result<(), String> {
-        self.tree().and_then(|tree| tree.exists()).map_err(|cause| {
-            format!("the listener `{listener}` has waitForStop, but {cause}; remove that key, or {REMEDY}, and restart")
-        })
+    /// Fails where there is nothing to read.
+    pub(super) fn exist(&self) -> Result<(), CgroupError> {
+        self.tree()?.exists()
     }
 
     /// Completes once the first list has been compared with the tree, so that the records are final.
@@ -69,11 +65,10 @@ impl Cgroups {
 
     /// The first time that it cannot, it warns.
     pub(super) fn can_wait(&self) -> bool {
-        let warn = |cause: &String| {
+        let warn = |cause: &CgroupError| {
             self.warning.call_once(|| {
-                warn!(
-                    cause,
-                    remedy = REMEDY,
+                warn!(%cause,
+                    remedy = CgroupError::REMEDY,
                     "cannot wait for containers to stop, so a delete may come while they run"
                 );
             });
@@ -86,8 +81,8 @@ impl Cgroups {
         Some(self.tree.as_ref()?.read(pods, running).await)
     }
 
-    fn tree(&self) -> Result<&Arc<CgroupTree>, String> {
-        self.tree.as_ref().ok_or_else(|| "podbell was started without host.cgroups".into())
+    fn tree(&self) -> Result<&Arc<CgroupTree>, CgroupError> {
+        self.tree.as_ref().ok_or(CgroupError::NoMount)
     }
 }
 

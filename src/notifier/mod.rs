@@ -3,13 +3,13 @@
 mod calls;
 mod cgroup_poller;
 mod cgroups;
-mod k8s_events;
 mod listeners;
 mod readiness;
 mod report;
 mod resync;
 mod saver;
 mod settings;
+mod shared;
 mod status;
 mod supervisor;
 mod task;
@@ -18,9 +18,11 @@ pub(crate) use cgroups::Cgroups;
 pub(crate) use listeners::Listeners;
 pub(crate) use readiness::Readiness;
 pub(crate) use resync::Resyncs;
+pub(crate) use saver::Saver;
 pub(crate) use settings::{ConfiguredListener, ListenerSettings, MOST_LISTENERS};
+pub(crate) use shared::Shared;
 pub(crate) use status::ListenerStatus;
-pub(crate) use supervisor::{Prepared, Supervisor};
+pub(crate) use supervisor::Supervisor;
 
 #[cfg(test)]
 mod tests;

@@ -7,11 +7,10 @@ use tracing::{error, info, warn};
 
 use super::{
     readiness::{Phase, Readiness, STARTUP},
-    report::NAMED_PODS,
     status::ListenerStatus,
 };
 use crate::{
-    index::PodIndex,
+    index::{NAMED_PODS, PodIndex},
     metrics::Metrics,
     model::api::{ResyncProgress, ResyncReply},
     reconcile::ResyncId,
@@ -44,7 +43,7 @@ impl Resyncs {
             metrics.resync_capped.set((!reply.complete).into());
         } else {
             metrics.resync_capped.set(1);
-            let cause = self.index.last_failure().unwrap_or_else(|| {
+            let cause = self.index.last_failure.lock().clone().unwrap_or_else(|| {
                 "the API server has not answered yet; check its address and the network".into()
             });
             let after = duration::show(started.elapsed());
@@ -59,7 +58,7 @@ impl Resyncs {
     /// Resyncs `listeners` now, and waits for at most the timeout.
     pub(crate) async fn on_demand(&self, listeners: Vec<Arc<ListenerStatus>>) -> ResyncReply {
         let request = |listener: Arc<ListenerStatus>| {
-            let id = listener.subscription.request_resync();
+            let id = listener.request_resync();
             (listener, id)
         };
         self.wait("requested resync", listeners.into_iter().map(request).collect(), Instant::now()).await
@@ -98,7 +97,8 @@ impl Resyncs {
 
 fn progress(listener: &ListenerStatus, id: ResyncId) -> ResyncProgress {
     let complete = listener.has_resynced(id);
-    let awaited = if complete { Vec::new() } else { listener.subscription.awaited(id) };
+    let awaited =
+        if complete { Vec::new() } else { listener.subscription.with(|scheduler, _| scheduler.awaited(id)) };
     ResyncProgress {
         name: listener.name.clone(),
         complete,

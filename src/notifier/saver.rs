@@ -1,164 +1,172 @@
-//! Keeps a listener's state file in step with its scheduler. A failure is retried, and holds up nothing.
+//! The one writer of the node's state. Saves that are asked for together share a write and a sync.
+//! A failure is retried, and holds up no delivery.
 
-use std::{future::pending, io, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, io, sync::Arc, time::Duration};
 
 use prometheus_client::metrics::counter::Counter;
 use tokio::{
-    task::{JoinHandle, spawn_blocking},
-    time::{Instant, sleep_until, timeout_at},
+    sync::{mpsc, oneshot},
+    task::{spawn_blocking, yield_now},
+    time::{Instant, sleep_until, timeout},
 };
 use tracing::{debug, info, warn};
 
 use crate::{
-    index::Subscription,
+    index::PodIndex,
+    k8s::Cluster,
     reconcile::Unsaved,
-    state::StateFile,
+    state::{Save, Store},
     util::{backoff::Backoff, duration, joined},
 };
 
 /// A save that takes longer has failed, and deliveries wait for it no more.
 const TIMEOUT: Duration = Duration::from_secs(5);
+/// For this long after a removal of the directory, a second podbell could take it.
+const CHECK_EVERY: Duration = Duration::from_secs(2);
 
-pub(super) struct Saver {
-    subscription: Arc<Subscription>,
-    /// `None` without a `stateDir`.
-    file: Option<StateFile>,
-    write: Option<Write>,
+/// Where listeners ask for a save. Each waits for its answer before it asks again, which bounds the queue.
+#[derive(Clone)]
+pub(crate) struct Saves(mpsc::UnboundedSender<Request>);
+
+/// Its sender is dropped if the save fails.
+pub(super) type Saved = oneshot::Receiver<()>;
+
+struct Request {
+    listener: String,
+    unsaved: Unsaved,
+    saved: oneshot::Sender<()>,
+}
+
+pub(crate) struct Saver {
+    requests: mpsc::UnboundedReceiver<Request>,
+    index: Arc<PodIndex>,
+    cluster: Cluster,
     failures: Counter,
-    retry: Option<FailedSave>,
+    /// The journal is behind since a failure, and must be written whole.
+    retry: Option<Retry>,
 }
 
-/// A write on another thread. Nothing can stop it, so no other starts until it ends.
-struct Write {
-    thread: JoinHandle<(StateFile, io::Result<()>)>,
-    /// `None` once it has passed.
-    deadline: Option<Instant>,
-}
-
-/// The file is behind since a failure, and must be written whole.
-struct FailedSave {
+struct Retry {
     backoff: Backoff,
     at: Instant,
-    /// The disk is slow, so that a try would hold up deliveries.
-    timed_out: bool,
+    /// So slow that a try out of turn would hold up deliveries.
+    is_disk_slow: bool,
+}
+
+impl Saves {
+    pub(super) fn save(&self, listener: &str, unsaved: Unsaved) -> Saved {
+        let (saved, answer) = oneshot::channel();
+        // If the saver is gone, the answer says so.
+        let _ = self.0.send(Request { listener: listener.to_owned(), unsaved, saved });
+        answer
+    }
 }
 
 impl Saver {
-    pub(super) fn new(subscription: Arc<Subscription>, file: Option<StateFile>, failures: Counter) -> Self {
-        Self { subscription, file, write: None, failures, retry: None }
+    pub(crate) fn new(index: Arc<PodIndex>, cluster: Cluster, failures: Counter) -> (Self, Saves) {
+        let (sender, requests) = mpsc::unbounded_channel();
+        (Self { requests, index, cluster, failures, retry: None }, Saves(sender))
     }
 
-    /// Starts a save. Follow it with `flush`.
-    pub(super) fn start(&mut self, unsaved: Unsaved) {
-        // While the disk fails, only what a crash would lose is worth a try out of turn.
-        let in_turn = |retry: &FailedSave| retry.at <= Instant::now() || (unsaved.sync && !retry.timed_out);
-        if self.write.is_none() && self.retry.as_ref().is_none_or(in_turn) {
-            self.write(unsaved);
+    /// Every listener of `store` must be in the index by now, since a rewrite keeps only those.
+    pub(crate) async fn run(mut self, mut store: Store) -> Infallible {
+        // An empty save finishes an import, and notices a removal on a node so quiet that no other does.
+        let mut check_at = Instant::now();
+        loop {
+            let due_at = self.retry.as_ref().map_or(check_at, |retry| retry.at);
+            let (changes, answers) = self.gather(due_at).await;
+            let is_urgent = changes.values().any(|unsaved| unsaved.sync);
+            // While the disk fails, only what a crash would lose is worth a try out of turn.
+            if self
+                .retry
+                .as_ref()
+                .is_some_and(|retry| retry.at > Instant::now() && (retry.is_disk_slow || !is_urgent))
+            {
+                continue;
+            }
+            let (mut answers, was_append) = (answers, self.retry.is_none() && !store.wants_rewrite());
+            store = self.write(store, changes, &mut answers).await;
+            // A journal that was removed can be written anew at once.
+            if is_urgent && was_append && !answers.is_empty() && self.retry.is_some() {
+                store = self.write(store, BTreeMap::new(), &mut answers).await;
+            }
+            check_at = Instant::now() + CHECK_EVERY;
         }
     }
 
-    /// Waits for the save under way, until its deadline.
-    pub(super) async fn flush(&mut self) {
-        let Some(Write { thread, deadline: Some(deadline) }) = &mut self.write else { return };
-        match timeout_at(*deadline, joined(thread)).await {
-            Ok((file, outcome)) => {
-                (self.file, self.write) = (Some(file), None);
-                match outcome {
-                    Ok(()) => self.succeeded(),
-                    Err(error) => self.failed(&error.to_string(), false),
+    /// The requests that come in together, or none by `until`.
+    async fn gather(&mut self, until: Instant) -> (BTreeMap<String, Unsaved>, Vec<oneshot::Sender<()>>) {
+        let mut next = tokio::select! {
+            Some(request) = self.requests.recv() => Some(request),
+            () = sleep_until(until) => None,
+        };
+        // The change that woke one listener has woken the others too.
+        yield_now().await;
+        let (mut changes, mut answers) = (BTreeMap::<String, Unsaved>::new(), Vec::new());
+        while let Some(Request { listener, mut unsaved, saved }) =
+            next.take().or_else(|| self.requests.try_recv().ok())
+        {
+            let all = changes.entry(listener).or_default();
+            all.rows.append(&mut unsaved.rows);
+            all.sync |= unsaved.sync;
+            answers.push(saved);
+        }
+        (changes, answers)
+    }
+
+    /// Takes the `answers` if the save succeeds or times out.
+    async fn write(
+        &mut self,
+        mut store: Store,
+        changes: BTreeMap<String, Unsaved>,
+        answers: &mut Vec<oneshot::Sender<()>>,
+    ) -> Store {
+        let is_whole = self.retry.is_some() || store.wants_rewrite();
+        let save = if is_whole { Save::Whole(self.index.saved_rows()) } else { Save::Changes(changes) };
+        let (path, cluster) = (store.path().display().to_string(), self.cluster.identity());
+        let mut thread = spawn_blocking(move || (store.save(&save, cluster), store));
+        let Ok((outcome, store)) = timeout(TIMEOUT, joined(&mut thread)).await else {
+            let cause = format!("the disk took over {}", duration::show(TIMEOUT));
+            self.failed(&path, &io::Error::other(cause), true);
+            answers.clear();
+            // Nothing can stop that thread, so no other starts until it ends.
+            loop {
+                tokio::select! {
+                    (_, store) = joined(&mut thread) => {
+                        self.retry.iter_mut().for_each(|retry| retry.at = Instant::now() + retry.backoff.pause());
+                        return store;
+                    }
+                    Some(request) = self.requests.recv() => drop(request),
                 }
             }
-            Err(_) => {
-                self.write.iter_mut().for_each(|write| write.deadline = None);
-                self.failed(&format!("the disk took over {}", duration::show(TIMEOUT)), true);
-            }
-        }
-    }
-
-    /// Starts a save that no event asks for: the retry of a failed one once it is due, or an empty one
-    /// to find out whether the file was removed.
-    pub(super) async fn retry(&mut self) {
-        let Some(retry) = &mut self.retry else {
-            let Some(file) = &mut self.file else { return pending().await };
-            file.dir_changed().await;
-            return self.start(Unsaved::default());
         };
-        if let Some(late) = &mut self.write {
-            (self.file, self.write) = (Some(joined(&mut late.thread).await.0), None);
-            retry.at = Instant::now() + retry.backoff.pause();
-        }
-        sleep_until(retry.at).await;
-        self.write(Unsaved::default());
-    }
-
-    /// The last save, with whatever failed before.
-    pub(super) async fn close(&mut self) {
-        self.flush().await;
-        if let Some(mut late) = self.write.take_if(|late| late.thread.is_finished()) {
-            self.file = Some(joined(&mut late.thread).await.0);
-        }
-        let unsaved = self.subscription.close();
-        // Even an empty append finds out that the file was removed. The second try writes it whole.
-        for unsaved in [unsaved, Unsaved::default()] {
-            if self.write.is_none() {
-                self.write(unsaved);
-                self.flush().await;
+        match outcome {
+            Ok(()) => {
+                self.retry.take().inspect(|_| info!(path, "state is saved again"));
+                answers.drain(..).for_each(|saved| _ = saved.send(()));
             }
-            if !self.is_failing() {
-                break;
-            }
+            Err(error) => self.failed(&path, &error, false),
         }
+        store
     }
 
-    pub(super) fn is_failing(&self) -> bool {
-        self.retry.is_some()
-    }
-
-    /// Whether a restart would know all that the scheduler has handed out.
-    pub(super) fn is_saved(&self) -> bool {
-        self.file.is_some() && !self.is_failing()
-    }
-
-    fn write(&mut self, unsaved: Unsaved) {
-        let Some(mut file) = self.file.clone() else { return };
-        let everything = (self.is_failing() || file.wants_rewrite()).then(|| self.subscription.saved_rows());
-        let thread = spawn_blocking(move || {
-            let outcome = match everything {
-                Some(everything) => file.rewrite(&everything),
-                None => file.append(&unsaved),
-            };
-            (file, outcome)
-        });
-        self.write = Some(Write { thread, deadline: Some(Instant::now() + TIMEOUT) });
-    }
-
-    fn succeeded(&mut self) {
-        if self.retry.take().is_some() {
-            info!(path = self.path(), "state is saved again");
-        }
-    }
-
-    fn failed(&mut self, cause: &str, timed_out: bool) {
+    fn failed(&mut self, path: &str, error: &io::Error, is_disk_slow: bool) {
         self.failures.inc();
-        let first = !self.is_failing();
+        let is_first = self.retry.is_none();
         let mut backoff = self.retry.take().map(|retry| retry.backoff).unwrap_or_default();
         let pause = backoff.pause();
-        let (path, retry_in) = (self.path(), duration::show(pause));
-        if first {
-            let remedy = "free the disk or make it writable; until then, a restart can lose deletes";
-            let remedy = if timed_out {
-                "check the disk's load and health; until then, a restart can lose deletes"
+        let (cause, retry_in) = (error.to_string(), duration::show(pause));
+        if is_first {
+            let remedy = if is_disk_slow {
+                "check the disk's load and health"
             } else {
-                remedy
+                "free the disk or make it writable"
             };
+            let remedy = format!("{remedy}; until then, a restart can lose the deletes of new pods");
             warn!(path, cause, remedy, retry_in, "cannot save state; delivery goes on");
         } else {
             debug!(path, cause, retry_in, "still cannot save state");
         }
-        self.retry = Some(FailedSave { backoff, at: Instant::now() + pause, timed_out });
-    }
-
-    fn path(&self) -> Option<String> {
-        self.file.as_ref().map(|file| file.path().display().to_string())
+        self.retry = Some(Retry { backoff, at: Instant::now() + pause, is_disk_slow });
     }
 }

@@ -16,6 +16,9 @@ use crate::{
     reconcile::{PendingEvent, ResyncId},
 };
 
+/// A listener that is gone counts as having done every resync, so that nobody waits for it.
+pub(super) const REMOVED: ResyncId = ResyncId::MAX;
+
 pub(crate) struct ListenerStatus {
     pub name: String,
     pub(super) subscription: Arc<Subscription>,
@@ -24,6 +27,8 @@ pub(crate) struct ListenerStatus {
     pub(super) resynced: watch::Sender<ResyncId>,
     pub(super) history: Mutex<History>,
     skips: mpsc::Sender<SkipRequest>,
+    /// The task that runs the listener has it locked.
+    pub(super) skip_requests: tokio::sync::Mutex<mpsc::Receiver<SkipRequest>>,
 }
 
 #[derive(Clone, Default)]
@@ -47,26 +52,31 @@ pub(crate) struct Skipped {
 }
 
 impl ListenerStatus {
-    pub(super) fn new(
-        name: &str,
-        subscription: Arc<Subscription>,
-        metrics: ListenerMetrics,
-    ) -> (Arc<Self>, mpsc::Receiver<SkipRequest>) {
-        let (skips, requests) = mpsc::channel(1);
-        let (resynced, history) = (watch::Sender::new(0), Mutex::default());
-        (Arc::new(Self { name: name.to_owned(), subscription, metrics, resynced, history, skips }), requests)
+    pub(super) fn new(name: &str, subscription: Arc<Subscription>, metrics: ListenerMetrics) -> Arc<Self> {
+        let ((skips, requests), resynced, history) =
+            (mpsc::channel(1), watch::Sender::new(0), Mutex::default());
+        Arc::new(Self {
+            name: name.to_owned(),
+            subscription,
+            metrics,
+            resynced,
+            history,
+            skips,
+            skip_requests: requests.into(),
+        })
     }
 
     pub(crate) fn report(&self) -> ListenerReport {
         let History { kind, last_success, last_error, last_error_time } = self.history.lock().clone();
-        let summary = self.subscription.summary();
+        let (summary, counters) =
+            self.subscription.with(|scheduler, _| (scheduler.summary(), scheduler.counters()));
         ListenerReport {
             name: self.name.clone(),
             kind: kind.to_owned(),
             pods: summary.pods,
             backlog: summary.backlog,
             backlog_since: summary.since.map(rfc3339),
-            dropped: self.subscription.counters().dropped,
+            dropped: counters.dropped,
             failing: summary.failing,
             last_success,
             last_error,
@@ -76,30 +86,41 @@ impl ListenerStatus {
 
     /// Its view, by namespace and name.
     pub(crate) fn pods(&self) -> Vec<Arc<Pod>> {
-        self.subscription.pods()
+        self.subscription.with(|scheduler, _| scheduler.pods())
     }
 
     pub(crate) fn backlog(&self) -> Vec<BacklogEvent> {
-        self.subscription.backlog().into_iter().map(|pending| self.describe(pending)).collect()
+        let backlog = self.subscription.with(|scheduler, now| scheduler.backlog(now));
+        backlog.into_iter().map(|pending| self.describe(pending)).collect()
     }
 
-    /// Abandons the events of the pod `uid`, or else all. `None` if the listener has stopped.
+    /// Abandons the events of the pod `uid`, or else all. `None` if the listener has been removed.
     pub(crate) async fn skip(&self, uid: Option<String>) -> Option<Skipped> {
         let (reply, skipped) = oneshot::channel();
-        self.skips.send(SkipRequest { uid, reply }).await.ok()?;
-        skipped.await.ok()
+        let (ask, mut resynced) = (self.skips.send(SkipRequest { uid, reply }), self.resynced.subscribe());
+        tokio::select! {
+            skipped = async { ask.await.ok().zip(skipped.await.ok()) } => skipped.map(|((), skipped)| skipped),
+            _ = resynced.wait_for(|id| *id == REMOVED) => None,
+        }
     }
 
     /// Brings the series that mirror the scheduler up to date.
     pub(crate) fn refresh_metrics(&self) {
         let Self { subscription, metrics, .. } = self;
-        let (summary, now) = (subscription.summary(), subscription.clock.now());
+        let (summary, counters, now) =
+            subscription.with(|scheduler, now| (scheduler.summary(), scheduler.counters(), now));
         metrics.view.set(summary.pods as i64);
         metrics.backlog.set(summary.backlog as i64);
         metrics.backlog_age.set(summary.since.map_or(0, |since| now.saturating_sub(since).as_secs() as i64));
         metrics.stopping.set(summary.stopping as i64);
         metrics.failing.set(summary.failing.into());
-        metrics.dropped.inc_by(subscription.counters().dropped.saturating_sub(metrics.dropped.get()));
+        metrics.dropped.inc_by(counters.dropped.saturating_sub(metrics.dropped.get()));
+    }
+
+    pub(super) fn request_resync(&self) -> ResyncId {
+        let id = self.subscription.with(|scheduler, now| scheduler.handle_resync(now));
+        self.subscription.wakers.changed.notify_one();
+        id
     }
 
     pub(super) fn has_resynced(&self, id: ResyncId) -> bool {

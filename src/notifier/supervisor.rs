@@ -1,33 +1,27 @@
 //! Starting, replacing and stopping the listeners' tasks.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use tokio::{
     sync::oneshot,
     time::{Instant, timeout_at},
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
-use tracing::{info, warn};
+use tracing::{Instrument, info, warn};
 
 use super::{
-    cgroup_poller::CgroupPoller,
-    cgroups::Cgroups,
-    k8s_events::DeliveryEvents,
     listeners::Listeners,
-    saver::Saver,
     settings::{ConfiguredListener, ListenerSettings, MOST_LISTENERS},
-    status::ListenerStatus,
-    task::{Handover, Notifier, Stop},
+    shared::Shared,
+    status::{ListenerStatus, REMOVED},
+    task::{self, Stop},
 };
 use crate::{
-    index::PodIndex,
-    k8s::Recorder,
+    host::CgroupError,
+    index::{Subscription, listener_span},
     listener::Sink,
-    metrics::Metrics,
-    model::Origin,
-    reconcile::{Counters, ResyncId, SavedRow},
-    state::{StateDir, StateFile},
-    util::blocking,
+    reconcile::Scheduler,
+    state::Rows,
 };
 
 /// How long a call under way may go on when its listener is changed or removed.
@@ -36,36 +30,38 @@ const RELOAD_GRACE: Duration = Duration::from_secs(2);
 const LAST_SAVE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Supervisor {
-    origin: Origin,
-    index: Arc<PodIndex>,
-    metrics: Arc<Metrics>,
+    pub shared: Shared,
     listeners: Arc<Listeners>,
-    state_dir: Option<Arc<StateDir>>,
-    cgroups: Arc<Cgroups>,
-    pub recorder: Recorder,
     running: Vec<Running>,
-    /// Those of removed listeners, which must not go back if the name returns.
-    counters: HashMap<String, Counters>,
+    /// Of every listener that has state or has run. One that is not configured keeps it, in case it returns.
+    subscriptions: BTreeMap<String, Arc<Subscription>>,
     /// Cancelled when a task ends without being told to.
     pub died: CancellationToken,
 }
 
 struct Running {
     status: Arc<ListenerStatus>,
-    blocks_startup: bool,
+    settings: ListenerSettings,
     /// `None` for a listener of the embedding program, which reloads leave alone.
     configured: Option<ConfiguredListener>,
     stop: oneshot::Sender<Stop>,
-    task: AbortOnDropHandle<Handover>,
+    task: AbortOnDropHandle<()>,
 }
 
-/// A listener's state file and its rows; `None` without a `stateDir`.
-type Restored = Option<(StateFile, Vec<SavedRow>)>;
-
-/// A set of listeners that is ready to be applied, with the state of those that are new.
-pub(crate) struct Prepared {
-    wanted: Vec<ConfiguredListener>,
-    added: Vec<(ConfiguredListener, Restored)>,
+/// Why a set of listeners that is valid in itself cannot run in this agent.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("the name `{0}` is taken by a listener of this program; choose another in the configuration")]
+    NameTaken(String),
+    #[error("with this program's own, the listeners are over the limit of {MOST_LISTENERS}; remove some")]
+    TooMany,
+    #[error("the listener `{0}` has waitForStop, but {1}; remove that key, or {remedy}, and restart", remedy = CgroupError::REMEDY)]
+    CannotWait(String, CgroupError),
+    #[error(
+        "cannot make a state directory ({cause}), so a restart would lose the deletes of the listener `{listener}`; \
+         name a writable one with stateDir or --state-dir, or accept the loss with `stateDir: false`"
+    )]
+    NoState { listener: String, cause: String },
 }
 
 /// The names of the listeners that a configuration touched.
@@ -77,92 +73,78 @@ pub(crate) struct Applied {
 }
 
 impl Supervisor {
-    pub(crate) fn new(
-        origin: Origin,
-        index: Arc<PodIndex>,
-        metrics: Arc<Metrics>,
-        listeners: Arc<Listeners>,
-        state_dir: Option<Arc<StateDir>>,
-        cgroups: Arc<Cgroups>,
-        recorder: Recorder,
-    ) -> Self {
-        let (running, counters, died) = Default::default();
-        Self { origin, index, metrics, listeners, state_dir, cgroups, recorder, running, counters, died }
+    pub(crate) fn new(shared: Shared, listeners: Arc<Listeners>, rows: Rows) -> Self {
+        let subscribe =
+            |(name, rows): (String, _)| (name.clone(), Arc::new(shared.index.subscribe(Some(name), rows)));
+        let subscriptions = rows.into_iter().map(subscribe).collect();
+        Self { shared, listeners, running: Vec::new(), subscriptions, died: CancellationToken::new() }
     }
 
-    pub(crate) async fn add_own(&mut self, settings: ListenerSettings, sink: Sink) -> Result<(), String> {
+    pub(crate) fn add_own(&mut self, settings: ListenerSettings, sink: Sink) -> Result<(), Refusal> {
         self.check_cgroups(&settings)?;
-        let restored = self.restore(&settings.name).await?;
-        let handover = self.register(&settings.name, restored);
-        self.start(settings, sink, None, handover);
+        let status = self.register(&settings.name);
+        self.start(status, settings, sink, None);
         Ok(())
     }
 
-    /// The part of a change that can fail or hang. It changes nothing, so it may be given up.
-    pub(crate) async fn prepare(&self, wanted: &[ConfiguredListener]) -> Result<Prepared, String> {
-        self.check_against_own(wanted)?;
-        wanted.iter().try_for_each(|new| self.check_cgroups(&new.settings))?;
-        let mut added = Vec::new();
-        for new in wanted.iter().filter(|new| !self.is_running(&new.settings.name)) {
-            added.push((new.clone(), self.restore(&new.settings.name).await?));
-        }
-        Ok(Prepared { wanted: wanted.to_vec(), added })
-    }
-
-    /// Makes the configured listeners those that were prepared, within the grace and one save's timeout.
+    /// Makes the configured listeners those that are `wanted`, within the grace and one save's timeout.
     /// It must not be given up, or the listeners in it would miss their drain.
-    pub(crate) async fn apply(&mut self, Prepared { wanted, added }: Prepared) -> Applied {
-        let outdated = |old: &mut Running| old.configured.as_ref().is_some_and(|old| !wanted.contains(old));
+    pub(crate) async fn apply(&mut self, wanted: &[ConfiguredListener]) -> Result<Applied, Refusal> {
+        self.check(wanted)?;
+        let is_outdated =
+            |old: &mut Running| old.configured.as_ref().is_some_and(|old| !wanted.contains(old));
         let stop = Stop { drain: false, deadline: Instant::now() + RELOAD_GRACE };
         let ending: Vec<_> =
-            self.running.extract_if(.., outdated).map(|running| running.stop(stop)).collect();
+            self.running.extract_if(.., is_outdated).map(|running| running.stop(stop)).collect();
         let mut applied = Applied::default();
-        for task in ending {
+        for (status, task) in ending {
             // A task that panicked has cancelled `died`, so the agent is ending.
-            let Ok(handover) = task.await else { continue };
-            let name = handover.status.name.clone();
-            if let Some(new) = wanted.iter().find(|new| new.settings.name == name) {
-                self.start_configured(new.clone(), handover);
-                applied.changed.push(name);
+            let _ = task.await;
+            if let Some(new) = wanted.iter().find(|new| new.settings.name == status.name) {
+                applied.changed.push(status.name.clone());
+                self.start(status, new.settings.clone(), new.sink(), Some(new.clone()));
             } else {
-                self.unregister(&handover.status);
-                applied.removed.push(name);
+                applied.removed.push(status.name.clone());
+                self.unregister(&status);
             }
         }
-        for (new, restored) in added {
-            applied.added.push(new.settings.name.clone());
-            let handover = self.register(&new.settings.name, restored);
-            self.start_configured(new, handover);
+        for new in wanted {
+            if !self.is_running(&new.settings.name) {
+                applied.added.push(new.settings.name.clone());
+                let status = self.register(&new.settings.name);
+                self.start(status, new.settings.clone(), new.sink(), Some(new.clone()));
+            }
         }
-        applied
+        Ok(applied)
     }
 
     /// The listeners that readiness waits for.
     pub(crate) fn blocking_startup(&self) -> Vec<Arc<ListenerStatus>> {
-        self.running
-            .iter()
-            .filter(|running| running.blocks_startup)
-            .map(|running| running.status.clone())
-            .collect()
+        let blocking = self.running.iter().filter(|running| running.settings.blocks_startup);
+        blocking.map(|running| running.status.clone()).collect()
     }
 
-    /// Tells of state that no listener will act on, which is what a rename leaves.
-    pub(crate) async fn log_unclaimed_state(&self) {
-        let Some(state_dir) = self.state_dir.clone() else { return };
-        for listener in
-            blocking(move || state_dir.listeners()).await.iter().filter(|name| !self.is_running(name))
-        {
-            info!(
-                listener,
-                "state is kept for a listener that is not configured; delete its file if it will not return"
-            );
+    /// Tells of missing state, and of state that no listener will act on, which is what a rename leaves.
+    pub(crate) fn log_state(&self) {
+        if let Some(cause) = &self.shared.no_state {
+            let remedy = "name a writable one with stateDir or --state-dir, or set `stateDir: false`";
+            warn!(cause, remedy, "cannot make a state directory; running without state");
+        }
+        for (listener, subscription) in self.subscriptions.iter().filter(|(name, _)| !self.is_running(name)) {
+            let pods = subscription.with(|scheduler, _| scheduler.saved_rows().len());
+            if pods > 0 {
+                info!(
+                    listener,
+                    pods, "state is kept for a listener that is not configured, in case it returns"
+                );
+            }
         }
     }
 
     /// Delivers what is pending until `deadline`, and saves.
-    pub(crate) async fn drain(self, deadline: Instant) {
-        let stop = |running: Running| (running.status.clone(), running.stop(Stop { drain: true, deadline }));
-        let ending: Vec<_> = self.running.into_iter().map(stop).collect();
+    pub(crate) async fn drain(&mut self, deadline: Instant) {
+        let ending: Vec<_> =
+            self.running.drain(..).map(|running| running.stop(Stop { drain: true, deadline })).collect();
         let last_save = deadline.max(Instant::now()) + LAST_SAVE;
         for (status, task) in ending {
             if timeout_at(last_save, task).await.is_err() {
@@ -176,84 +158,81 @@ impl Supervisor {
         self.running.iter().any(|running| running.status.name == name)
     }
 
-    fn check_cgroups(&self, settings: &ListenerSettings) -> Result<(), String> {
-        if settings.must_wait { self.cgroups.require(&settings.name) } else { Ok(()) }
-    }
-
-    fn check_against_own(&self, wanted: &[ConfiguredListener]) -> Result<(), String> {
-        let own = self.running.iter().filter(|running| running.configured.is_none());
-        let own: Vec<&String> = own.map(|running| &running.status.name).collect();
-        if let Some(name) = own.iter().find(|name| wanted.iter().any(|new| new.settings.name == ***name)) {
-            return Err(format!(
-                "the name `{name}` is taken by a listener of this program; choose another in the configuration"
-            ));
+    fn check(&self, wanted: &[ConfiguredListener]) -> Result<(), Refusal> {
+        let own = || {
+            self.running
+                .iter()
+                .filter(|running| running.configured.is_none())
+                .map(|running| &running.status.name)
+        };
+        if let Some(name) = own().find(|name| wanted.iter().any(|new| new.settings.name == **name)) {
+            return Err(Refusal::NameTaken(name.clone()));
         }
-        if own.len() + wanted.len() > MOST_LISTENERS {
-            return Err(format!(
-                "with this program's own, the listeners are over the limit of {MOST_LISTENERS}; remove some"
-            ));
+        if own().count() + wanted.len() > MOST_LISTENERS {
+            return Err(Refusal::TooMany);
         }
-        Ok(())
+        if let Some(cause) = self.shared.no_state.clone()
+            && let Some(listener) = wanted.iter().find(|listener| listener.kind.sends_deletes())
+        {
+            return Err(Refusal::NoState { listener: listener.settings.name.clone(), cause });
+        }
+        wanted.iter().try_for_each(|new| self.check_cgroups(&new.settings))
     }
 
-    async fn restore(&self, name: &str) -> Result<Restored, String> {
-        let (Some(state_dir), name) = (self.state_dir.clone(), name.to_owned()) else { return Ok(None) };
-        let index = self.index.clone();
-        let open = move || StateFile::open(state_dir, &name, |pod| index.share_saved(pod));
-        let (file, rows) = blocking(open).await.map_err(|error| error.to_string())?;
-        self.index.restore(&rows);
-        Ok(Some((file, rows)))
+    fn check_cgroups(&self, settings: &ListenerSettings) -> Result<(), Refusal> {
+        let missing = self.shared.cgroups.exist().err().filter(|_| settings.must_wait);
+        missing.map_or(Ok(()), |cause| Err(Refusal::CannotWait(settings.name.clone(), cause)))
     }
 
-    fn register(&mut self, name: &str, restored: Restored) -> Handover {
-        let (file, rows) =
-            restored.inspect(|(_, rows)| info!(listener = name, pods = rows.len(), "state restored")).unzip();
-        let counters = self.counters.remove(name).unwrap_or_default();
-        let subscription = self.index.subscribe(Some(name.to_owned()), rows.unwrap_or_default(), counters);
-        let saver = Saver::new(subscription.clone(), file, self.metrics.save_failures.clone());
-        let (status, skips) = ListenerStatus::new(name, subscription, self.metrics.add_listener(name));
+    fn register(&mut self, name: &str) -> Arc<ListenerStatus> {
+        let Shared { index, metrics, saves, .. } = &self.shared;
+        let subscribe = || Arc::new(index.subscribe(Some(name.to_owned()), Vec::new()));
+        let subscription = self.subscriptions.entry(name.to_owned()).or_insert_with(subscribe).clone();
+        if saves.is_some() {
+            info!(
+                listener = name,
+                pods = subscription.with(|scheduler, _| scheduler.saved_rows().len()),
+                "state restored"
+            );
+        }
+        let status = ListenerStatus::new(name, subscription, metrics.add_listener(name));
         self.listeners.add(status.clone());
-        Handover { status, saver, skips }
+        status
     }
 
     fn unregister(&mut self, status: &ListenerStatus) {
-        self.counters.insert(status.name.clone(), status.subscription.counters());
+        // It follows no pods until it returns. Its counters must not go back then.
+        status.subscription.with(|scheduler, now| {
+            let rows = if self.shared.saves.is_some() { scheduler.saved_rows() } else { Vec::new() };
+            *scheduler = Scheduler::new(rows, scheduler.counters(), now);
+        });
         self.listeners.remove(&status.name);
-        self.metrics.remove_listener(&status.name);
-        // Nobody waits for a listener that is gone.
-        status.resynced.send_replace(ResyncId::MAX);
-    }
-
-    fn start_configured(&mut self, new: ConfiguredListener, handover: Handover) {
-        self.start(new.settings.clone(), new.sink(), Some(new), handover);
+        self.shared.metrics.remove_listener(&status.name);
+        status.resynced.send_replace(REMOVED);
     }
 
     fn start(
         &mut self,
-        ListenerSettings { policy, blocks_startup, must_wait, .. }: ListenerSettings,
+        status: Arc<ListenerStatus>,
+        settings: ListenerSettings,
         sink: Sink,
         configured: Option<ConfiguredListener>,
-        handover: Handover,
     ) {
-        let (status, (stop, told)) = (handover.status.clone(), oneshot::channel());
-        let k8s_events = DeliveryEvents { recorder: self.recorder.clone(), index: self.index.clone() };
-        let notifier = Notifier::new(handover, sink, self.origin.clone(), k8s_events);
-        let (index, alarm) = (self.index.clone(), self.died.clone().drop_guard());
-        let poller =
-            CgroupPoller::new(status.clone(), self.cgroups.clone(), policy.view.waits_for_stop, must_wait);
+        let ((stop, told), alarm) = (oneshot::channel(), self.died.clone().drop_guard());
+        let run = task::run(self.shared.clone(), status.clone(), settings.clone(), sink, told)
+            .instrument(listener_span(&status.name));
         let task = AbortOnDropHandle::new(tokio::spawn(async move {
-            let handover = notifier.run(index, policy, poller, told).await;
+            run.await;
             alarm.disarm();
-            handover
         }));
-        self.running.push(Running { status, blocks_startup, configured, stop, task });
+        self.running.push(Running { status, settings, configured, stop, task });
     }
 }
 
 impl Running {
-    fn stop(self, stop: Stop) -> AbortOnDropHandle<Handover> {
+    fn stop(self, stop: Stop) -> (Arc<ListenerStatus>, AbortOnDropHandle<()>) {
         // It fails only if the task has died.
         let _ = self.stop.send(stop);
-        self.task
+        (self.status, self.task)
     }
 }

@@ -1,6 +1,6 @@
-//! One listener's task: it does what its scheduler says, and tells it how each call ended.
+//! One listener's task: it makes the saves and the calls that its scheduler asks for, and says how each call ended.
 
-use std::sync::Arc;
+use std::{mem, pin::pin, sync::Arc};
 
 use tokio::{
     sync::{mpsc, oneshot},
@@ -11,19 +11,19 @@ use tracing::warn;
 use super::{
     calls::{Calls, Ended},
     cgroup_poller::CgroupPoller,
-    k8s_events::DeliveryEvents,
-    report::{self, Reporter},
-    saver::Saver,
+    report::Reporter,
+    saver::Saved,
+    settings::ListenerSettings,
+    shared::Shared,
     status::{ListenerStatus, SkipRequest, Skipped},
 };
 use crate::{
-    index::PodIndex,
     listener::Sink,
-    model::{Origin, Time},
-    reconcile::{Action, Outcome, Policy},
+    model::Time,
+    reconcile::{Action, Outcome, Unsaved},
 };
 
-/// Tells a notifier to end. Calls still under way at `deadline` are cut off.
+/// Tells a task to end. Calls still under way at `deadline` are cut off.
 #[derive(Clone, Copy)]
 pub(super) struct Stop {
     /// The agent is ending, so deliver what is pending first, without waiting for the limiter.
@@ -31,59 +31,54 @@ pub(super) struct Stop {
     pub deadline: Instant,
 }
 
-/// What passes from a notifier to its successor when the listener's settings change.
-pub(super) struct Handover {
-    pub status: Arc<ListenerStatus>,
-    pub saver: Saver,
-    pub skips: mpsc::Receiver<SkipRequest>,
-}
-
-pub(super) struct Notifier {
-    origin: Origin,
-    status: Arc<ListenerStatus>,
-    saver: Saver,
-    skips: mpsc::Receiver<SkipRequest>,
+struct Task<'a> {
+    shared: &'a Shared,
+    status: &'a ListenerStatus,
+    skips: &'a mut mpsc::Receiver<SkipRequest>,
     calls: Calls,
-    reporter: Reporter,
+    reporter: Reporter<'a>,
     per_event: bool,
+    /// The save under way. No call starts before it has ended.
+    saving: Option<Saved>,
+    has_save_failed: bool,
 }
 
-impl Notifier {
-    pub(super) fn new(
-        Handover { status, saver, skips }: Handover,
-        sink: Sink,
-        origin: Origin,
-        k8s_events: DeliveryEvents,
-    ) -> Self {
-        status.history.lock().kind = sink.kind;
-        let (calls, reporter) = (Calls::new(sink), Reporter::new(status.clone(), k8s_events));
-        Self { origin, status, saver, skips, calls, reporter, per_event: false }
+/// Runs the listener with these settings, until it is told to stop.
+pub(super) async fn run(
+    shared: Shared,
+    status: Arc<ListenerStatus>,
+    settings: ListenerSettings,
+    sink: Sink,
+    stop: oneshot::Receiver<Stop>,
+) {
+    status.history.lock().kind = sink.kind;
+    let mut stop = pin!(async { stop.await.unwrap_or(Stop { drain: false, deadline: Instant::now() }) });
+    let (mut policy, mut poller) =
+        (settings.policy.clone(), CgroupPoller::new(&status.subscription, &shared.cgroups));
+    tokio::select! {
+        biased;
+        waits = poller.prepare(&settings) => policy.view.waits_for_stop = waits,
+        _ = &mut stop => return,
     }
-
-    /// Runs until it is told to stop.
-    pub(super) async fn run(
-        mut self,
-        index: Arc<PodIndex>,
-        mut policy: Policy,
-        mut poller: CgroupPoller,
-        stop: oneshot::Receiver<Stop>,
-    ) -> Handover {
-        self.per_event = policy.per_event.is_some();
-        let mut stop =
-            std::pin::pin!(async { stop.await.unwrap_or(Stop { drain: false, deadline: Instant::now() }) });
-        tokio::select! {
-            biased;
-            waits = poller.prepare() => policy.view.waits_for_stop = waits,
-            _ = &mut stop => return self.hand_over(),
-        }
-        index.attach(&self.status.subscription, policy);
-        tokio::select! {
-            biased;
-            () = self.work(stop) => self.hand_over(),
-            never = poller.run() => match never {},
-        }
+    let mut task = Task {
+        shared: &shared,
+        status: &status,
+        skips: &mut *status.skip_requests.lock().await,
+        calls: Calls::new(sink),
+        reporter: Reporter::new(&status, &shared.recorder),
+        per_event: policy.per_event.is_some(),
+        saving: None,
+        has_save_failed: false,
+    };
+    status.subscription.attach(policy);
+    tokio::select! {
+        biased;
+        () = task.work(stop) => {}
+        never = poller.run(&settings) => match never {},
     }
+}
 
+impl Task<'_> {
     /// Delivers until `stop`, winds down and saves.
     async fn work(&mut self, stop: impl Future<Output = Stop>) {
         let Stop { drain, deadline } = tokio::select! {
@@ -91,19 +86,24 @@ impl Notifier {
             stop = stop => stop,
             () = self.deliver(None) => unreachable!("with no deadline, it goes on for ever"),
         };
-
         let _ = timeout_at(deadline, self.wind_down(drain, deadline)).await;
         self.calls.cancel(None);
-        let cause = if drain { "podbell is shutting down" } else { "its listener was changed or removed" };
-        while let Some(ended) = self.calls.next().await {
-            self.finish(ended, cause);
-        }
-        self.saver.close().await;
-        let summary = self.status.subscription.summary();
+        self.finish_all(if drain {
+            "podbell is shutting down"
+        } else {
+            "its listener was changed or removed"
+        })
+        .await;
+
+        // Even an empty save finds out that the journal was removed, or is behind.
+        let unsaved = self.status.subscription.with(|scheduler, now| scheduler.handle_close(now));
+        self.save(Unsaved { sync: true, ..unsaved });
+        self.flush().await;
+        let summary = self.status.subscription.with(|scheduler, _| scheduler.summary());
         let backlog = summary.backlog + summary.stopping;
         if drain && backlog > 0 {
-            let remembered = self.saver.is_saved() && summary.all_planned;
-            warn!(listener = self.status.name, backlog, remembered, "stopping with events undelivered");
+            let remembered = self.shared.saves.is_some() && !self.has_save_failed && summary.all_planned;
+            warn!(backlog, remembered, "stopping with events undelivered");
         }
     }
 
@@ -118,65 +118,76 @@ impl Notifier {
                 Some(ended) = self.calls.next() => self.finish(ended, "its event was skipped"),
                 Some(request) = self.skips.recv() => self.skip(request).await,
                 () = self.status.subscription.wait(next) => {}
-                () = self.saver.retry() => {}
             }
         }
     }
 
     /// Does all that is due now, and returns when more will be.
     async fn catch_up(&mut self) -> Option<Time> {
+        let ListenerStatus { name, subscription, resynced, .. } = self.status;
         loop {
-            self.saver.flush().await;
-            match self.status.subscription.next() {
-                Action::Save(unsaved) => self.saver.start(unsaved),
-                Action::Call(call) => {
-                    self.calls.start(call.into_notification(&self.origin, &self.status.name))
-                }
-                Action::Blocked(events) => events.iter().for_each(|blocked| self.reporter.blocked(blocked)),
+            self.flush().await;
+            match subscription.with(|scheduler, now| scheduler.poll_action(now)) {
+                Action::Save(unsaved) => self.save(unsaved),
+                Action::Call(call) => self.calls.start(call.into_notification(&self.shared.origin, name)),
                 Action::Wait(until) => {
-                    let resynced = self.status.subscription.resynced();
-                    self.status
-                        .resynced
-                        .send_if_modified(|known| std::mem::replace(known, resynced) != resynced);
+                    let newest = subscription.with(|scheduler, _| scheduler.resynced());
+                    resynced.send_if_modified(|known| mem::replace(known, newest) != newest);
                     return until;
                 }
             }
         }
     }
 
+    fn save(&mut self, unsaved: Unsaved) {
+        self.saving = self.shared.saves.as_ref().map(|saves| saves.save(&self.status.name, unsaved));
+    }
+
+    async fn flush(&mut self) {
+        if let Some(saving) = &mut self.saving {
+            (self.has_save_failed, self.saving) = (saving.await.is_err(), None);
+        }
+    }
+
     async fn wind_down(&mut self, drain: bool, deadline: Instant) {
         if drain {
-            let subscription = &self.status.subscription;
-            subscription.drain();
             let left = deadline.saturating_duration_since(Instant::now());
-            self.deliver(Some(subscription.clock.now() + left)).await;
+            let until = self.status.subscription.with(|scheduler, now| {
+                scheduler.handle_drain(now);
+                now + left
+            });
+            self.deliver(Some(until)).await;
         }
+        self.finish_all("its event was skipped").await;
+    }
+
+    async fn finish_all(&mut self, cause: &str) {
         while let Some(ended) = self.calls.next().await {
-            self.finish(ended, "its event was skipped");
+            self.finish(ended, cause);
         }
     }
 
     /// `cause` says why the call was cut off, if it was.
-    fn finish(&mut self, Ended { notification, result }: Ended, cause: &str) {
-        let finish = |outcome| self.status.subscription.finish(notification.sequence, outcome);
-        match &result {
-            Some(Ok(delivery)) => {
-                self.reporter.confirmed(&notification, *delivery, &finish(Outcome::Confirmed))
-            }
-            Some(Err(failure)) => {
-                let verdict =
-                    finish(Outcome::Failed { cause: &failure.cause, retry_after: failure.retry_after });
-                self.reporter.failed(&notification, failure, &verdict);
-            }
-            None => {
-                finish(Outcome::Interrupted);
-                report::cut_off(&notification, cause);
-            }
-        }
+    fn finish(&mut self, Ended { notification, span, result }: Ended, cause: &str) {
+        let outcome = match &result {
+            Some(Ok(_)) => Outcome::Confirmed,
+            Some(Err(failure)) => Outcome::Failed { cause: &failure.cause, retry_after: failure.retry_after },
+            None => Outcome::Interrupted,
+        };
+        let disposition = self
+            .status
+            .subscription
+            .with(|scheduler, now| scheduler.handle_outcome(notification.sequence, outcome, now));
+        span.in_scope(|| match &result {
+            Some(Ok(delivery)) => self.reporter.confirmed(&notification, *delivery, &disposition),
+            Some(Err(failure)) => self.reporter.failed(&notification.events, &failure.cause, &disposition),
+            None => warn!(cause, "call cut off"),
+        });
     }
 
     async fn skip(&mut self, SkipRequest { uid, reply }: SkipRequest) {
-        let skipped = self.status.subscription.skip(uid.as_deref());
+        let skipped =
+            self.status.subscription.with(|scheduler, now| scheduler.handle_skip(uid.as_deref(), now));
         skipped.iter().for_each(|pending| self.reporter.skipped(pending));
         // A whole notification has other events too.
         if self.per_event {
@@ -185,10 +196,6 @@ impl Notifier {
         self.catch_up().await;
         let events = skipped.into_iter().map(|pending| self.status.describe(pending)).collect();
         // The caller may have hung up.
-        let _ = reply.send(Skipped { events, unsaved: self.saver.is_failing() });
-    }
-
-    fn hand_over(self) -> Handover {
-        Handover { status: self.status, saver: self.saver, skips: self.skips }
+        let _ = reply.send(Skipped { events, unsaved: self.has_save_failed });
     }
 }

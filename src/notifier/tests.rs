@@ -54,16 +54,17 @@ impl Rig {
         let slot = |_| Scripted { behaviour, calls: calls.clone(), start: Instant::now() };
         let sink = Sink::new("test", (0..settings.slots()).map(slot), settings.timeout);
         let listeners = Arc::<Listeners>::default();
-        let mut supervisor = Supervisor::new(
-            Origin::new("n".into()),
-            index.clone(),
-            Arc::default(),
-            listeners.clone(),
-            None,
-            Cgroups::new(None, index.clone()),
-            Recorder::default(),
-        );
-        supervisor.add_own(settings, sink).await.unwrap();
+        let shared = Shared {
+            origin: Origin::new("n".into()),
+            index: index.clone(),
+            metrics: Arc::default(),
+            cgroups: Cgroups::new(None, index.clone()),
+            recorder: Recorder::default(),
+            saves: None,
+            no_state: None,
+        };
+        let mut supervisor = Supervisor::new(shared, listeners.clone(), Default::default());
+        supervisor.add_own(settings, sink).unwrap();
         Self { status: listeners.all().remove(0), calls, supervisor }
     }
 
@@ -129,7 +130,7 @@ async fn a_burst_is_that_many_and_no_more() {
 async fn nothing_is_heard_before_a_list() {
     let index = Arc::<PodIndex>::default();
     let rig = Rig::start(&index, "resyncEvery: 1s", false, FINE).await;
-    rig.status.subscription.request_resync();
+    rig.status.request_resync();
     pass(5000).await;
     index.replace(vec![pod("a")]);
     pass(2500).await;
@@ -204,7 +205,7 @@ async fn later_pods_do_not_extend_a_resync() {
 async fn resyncs_requested_during_a_call_merge_into_one() {
     let rig = Rig::start(&index(&["a"]), "", false, |_| Ok(Duration::from_secs(1))).await;
     pass(100).await;
-    let tickets = [(); 3].map(|()| rig.status.subscription.request_resync());
+    let tickets = [(); 3].map(|()| rig.status.request_resync());
     pass(1500).await;
     assert!(*rig.status.resynced.borrow() < tickets[0]);
     pass(10_000).await;
@@ -220,7 +221,7 @@ async fn retry_after_pauses_every_event() {
         |_| Err(Failure { cause: "429".into(), retry_after: Some(Duration::from_secs(90)) }.into());
     let rig = Rig::start(&index(&["a", "b"]), "", true, throttle).await;
     pass(1000).await;
-    rig.status.subscription.request_resync();
+    rig.status.request_resync();
     pass(100_000).await;
     assert_eq!(rig.calls(), ["0 +a", "90000 +b"], "and the turn passes on");
 }
@@ -261,7 +262,8 @@ async fn a_drain_skips_the_limiter_and_ends_at_its_deadline() {
     pass(1000).await;
     index.update(pod("a"));
     let (calls, deadline) = (quick.calls.clone(), Instant::now() + Duration::from_secs(10));
-    let [quick, hanging] = [quick, hanging].map(|rig| tokio::spawn(rig.supervisor.drain(deadline)));
+    let [quick, hanging] =
+        [quick, hanging].map(|mut rig| tokio::spawn(async move { rig.supervisor.drain(deadline).await }));
     pass(1).await;
     assert_eq!(
         (calls.lock().clone(), quick.is_finished(), hanging.is_finished()),
@@ -315,7 +317,7 @@ async fn a_skip_cuts_a_hanging_call_off_and_frees_its_name_ahead_of_the_limiter(
 async fn once_outlasts_periodic_resyncs_but_not_a_requested_one() {
     let rig = Rig::start(&index(&["a"]), "{once: true, resyncEvery: 1s}", true, FINE).await;
     pass(9700).await;
-    rig.status.subscription.request_resync();
+    rig.status.request_resync();
     pass(10_000).await;
     assert_eq!(rig.calls(), ["0 +a", "9700 +a"]);
 }

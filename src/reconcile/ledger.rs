@@ -1,346 +1,291 @@
-//! What one listener may know, kept up to date as pods change. `plan` turns it into events.
+//! What one listener may know: kept up to date as pods change, and as each step of a plan is sent.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    mem,
-    ops::RangeInclusive,
-    sync::{Arc, Weak},
-};
+use std::{mem, sync::Arc};
 
 use super::{
-    addresses::Addresses,
     cache::{Cache, Change, Key, Observed},
     matcher::Matcher,
-    row::{DeliveryState, Mark, ResyncId, Row, RowId, SavedRow, Stamp, Unsaved},
-    stopping::Stopping,
+    owners::Owners,
+    plan::{Plan, Step},
+    pod_rows::{Context, PodRows},
+    resyncs::ResyncId,
+    row::{Delivery, Row, SavedRow, Stamp},
+    table::Table,
     view::View,
 };
-use crate::model::{Pod, Reason, Time};
+use crate::model::{Event, EventKind, Pod, Reason, Time, cgroup::Reading};
 
-/// Bounds both the pending deletes and the departed pods never attempted.
-const LIMIT: Load = Load { rows: 1000, bytes: 8 << 20 };
-
-/// One row per pod and tracked values. No operation on one pod walks the view.
+#[derive(Default)]
 pub(super) struct Ledger {
-    pub view: View,
-    pub matcher: Matcher,
-    /// Confirmed creates are marked, so that they are not announced again.
-    pub once: bool,
-    /// Rows are boxed because a B-tree leaves half of its slots empty.
-    pub present: BTreeMap<Key, Box<Row>>,
-    pub gone: BTreeMap<(Key, RowId), Departed>,
-    /// The living pods that an operator has made it forget.
-    pub forgotten: BTreeMap<Key, SavedRow>,
-    /// The pods that an edit of `match` has made it forget, until that is reported.
-    pub excluded: Vec<Arc<Pod>>,
-    /// The present rows whose pods have ended, but may still run.
-    pub stopping: BTreeMap<Key, Stopping>,
-    /// The present rows that are not `Sure`.
-    pub due: BTreeSet<Key>,
-    /// The present rows by address, where addresses are tracked.
-    pub addresses: Addresses,
-    /// A followed record has changed since the last plan.
-    pub stale: bool,
-    pub resync_requested: ResyncId,
-    pub resync_announced: ResyncId,
-    /// The tokens of announced resyncs, the oldest first.
-    pub resyncs: Vec<Weak<ResyncId>>,
-    pub unsaved: Unsaved,
-    pub limit: Load,
-    /// Source of row IDs, turns and the order of departures.
-    counter: u64,
+    pub table: Table,
+    pub cx: Context,
+    /// Confirmed creates are not announced again.
+    once: bool,
 }
 
-pub(super) struct Departed {
-    pub row: Box<Row>,
-    pub reason: Reason,
-    pub stamp: Stamp,
-    pub order: u64,
-    /// The size of its record, which no longer changes.
-    pub bytes: usize,
-    /// Its containers are known to have stopped.
-    pub stopped: bool,
-}
-
-/// An amount of departed rows.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Load {
-    pub rows: usize,
-    pub bytes: usize,
-}
-
+/// What happens to pods.
 impl Ledger {
-    /// A ledger with the rows of an earlier run, each taken for gone until `attach` finds its pod.
-    pub(super) fn restore(rows: Vec<SavedRow>, now: Time) -> Self {
-        let stamp = Stamp { since: now, live: false };
-        let departed = |saved: SavedRow| {
-            let row = Box::new(Row::restore(saved, stamp));
-            let (id, order) = ((Key::of(&row.pod), row.id), row.id);
-            (id, Departed::new(row, Reason::Missed, stamp, order))
-        };
-        let counter = rows.iter().map(|row| row.id).max().unwrap_or(0);
-        let (forgotten, rows): (Vec<_>, Vec<_>) =
-            rows.into_iter().partition(|row| row.mark == Some(Mark::Forgotten));
-        Self {
-            view: View::default(),
-            matcher: Matcher::default(),
-            once: false,
-            present: BTreeMap::new(),
-            counter,
-            gone: rows.into_iter().map(departed).collect(),
-            forgotten: forgotten.into_iter().map(|row| (Key::of(&row.pod), row)).collect(),
-            excluded: Vec::new(),
-            due: BTreeSet::new(),
-            stopping: BTreeMap::new(),
-            addresses: Addresses::default(),
-            stale: false,
-            resync_requested: 0,
-            resync_announced: 0,
-            resyncs: Vec::new(),
-            unsaved: Unsaved::default(),
-            limit: LIMIT,
+    /// With the rows of an earlier run.
+    pub(super) fn restore(mut rows: Vec<SavedRow>, now: Time) -> Self {
+        let mut ledger = Self::default();
+        rows.sort_unstable_by_key(|row| row.id);
+        for saved in rows {
+            ledger.cx.counter = saved.id;
+            ledger.table.edit(&Key::of(&saved.pod), |rows| {
+                rows.add(Row::restore(saved, Stamp { since: now, live: false }))
+            });
         }
+        ledger
     }
 
-    /// Starts following `cache` through `view`, with a resync: at startup, for a late joiner, and
-    /// after a reload.
-    pub(super) fn attach(&mut self, view: View, once: bool, cache: &Cache, now: Time) {
-        let stamp = Stamp { since: now, live: false };
-        self.matcher = Matcher::new(&view.matching, cache);
-        (self.view, self.once, self.addresses) = (view, once, Addresses::default());
-        for (key, row) in mem::take(&mut self.present) {
-            self.insert(key, row);
-        }
-        self.unsaved
-            .forget
-            .extend(self.forgotten.extract_if(.., |key, _| !cache.contains(key)).map(|(_, row)| row.id));
-        self.follow_edit(cache, stamp);
-        // All of them first, so that a change of address finds the pods that share it.
+    /// Starts following `cache` through `view`, with a resync: at a start, after a reload, and for a subscriber.
+    pub(super) fn handle_view(&mut self, view: View, once: bool, cache: &Cache, now: Time) {
+        let (Self { table, cx, .. }, stamp) = (&mut *self, Stamp { since: now, live: false });
+        table.index_addresses(view.tracks_ips());
+        (cx.matcher, cx.view) = (Matcher::new(&view.matching, cache), view);
+        table.edit_all(|key, rows| {
+            rows.handle_edit(key, cache.get(key), cx);
+            if !cache.contains(key) {
+                rows.handle_absence(stamp, cx);
+            }
+        });
         for (key, pod) in cache.entries() {
-            if pod.is_some_and(|pod| !self.view.has_ended(pod)) {
-                self.resume_holding(key, stamp);
-            }
+            table.edit(key, |rows| match pod {
+                Some(pod) => rows.handle_record(key, pod, stamp, cx),
+                None => rows.handle_undecodable(stamp, cx),
+            });
         }
-        for (key, pod) in cache.entries() {
-            let saved = || self.gone.range(rows_of(key)).next_back().map(|(_, gone)| gone.row.pod.clone());
-            if let Some(pod) = pod {
-                self.observe(key, pod, stamp);
-            } else if let Some(saved) = saved().filter(|_| !self.present.contains_key(key)) {
-                // It does not decode, but is still there. Its saved record may lack what `match` asks for.
-                self.keep(key, &saved, stamp);
-            }
-            self.cancel_deletes_if_held(key);
-        }
-        self.resume_waiting(cache, stamp);
-        let contested = self.contested();
-        for (key, row) in self.present.iter_mut().filter(|(_, row)| row.state == DeliveryState::Sure) {
-            if row.mark != Some(Mark::Skipped) {
-                self.unsaved.mark(row, (once && !contested.contains(key)).then_some(Mark::Confirmed), true);
-            }
-        }
-        self.request_resync();
+        self.once = once;
+        self.announce_heirs(stamp);
+        let contested = Owners(&self.table).contested();
+        self.revise(|key, delivery| match delivery {
+            Delivery::Sure | Delivery::Once if once && !contested.contains(key) => Delivery::Once,
+            Delivery::Once => Delivery::Sure,
+            other => other,
+        });
+        self.cx.resyncs.request();
     }
 
-    /// Returns whether there is something new to send or to save.
-    pub(super) fn apply(&mut self, change: &Change, now: Time) -> bool {
-        let stamp = Stamp { since: now, live: true };
-        let (Observed { key, pod }, reason) = match change {
-            Change::Present(key, pod) => return self.observe(key, pod, stamp),
-            Change::Gone(observed, reason) => (observed, *reason),
-        };
-        self.matcher.forget(key);
-        if let Some(row) = self.forgotten.remove(key) {
-            self.unsaved.forget.push(row.id);
-            return true;
+    /// Records the `changes` that led to `cache`.
+    pub(super) fn handle_changes(&mut self, changes: &[Change], cache: &Cache, now: Time) {
+        let stamp = Stamp::live(now);
+        for change in changes {
+            match change {
+                Change::Present(key, pod) => {
+                    self.edit(key, |rows, cx| rows.handle_record(key, pod, stamp, cx));
+                    self.cx.has_news |= Owners(&self.table).are_overtaken_at(pod);
+                }
+                Change::Gone(Observed { key, pod }, reason) => {
+                    self.cx.matcher.failing.remove(key);
+                    self.edit(key, |rows, cx| rows.handle_delete(pod.as_ref(), *reason, stamp, cx));
+                }
+            }
         }
-        if self.view.waits_for_stop {
-            return self.wait_for_stop(key, pod.as_ref(), reason, stamp);
+        // A view that looks an address up holds only its owner, which a change to any pod may alter.
+        let owner = self.cx.view.matching.look_ups.ip.and_then(|ip| cache.ip_owner(ip));
+        if owner != self.cx.matcher.ip_owner.as_ref() {
+            let former = mem::replace(&mut self.cx.matcher.ip_owner, owner.cloned());
+            for (key, pod) in former.iter().chain(owner).filter_map(|key| Some((key, cache.get(key)?))) {
+                self.edit(key, |rows, cx| rows.handle_record(key, pod, stamp, cx));
+            }
         }
-        self.reword(key, Reason::Unmatched, reason);
-        self.retire(key, pod.as_ref(), reason, stamp)
+        self.announce_heirs(stamp);
     }
 
-    /// Asks for the view to be announced again. Requests that no plan has carried yet merge.
-    pub(super) fn request_resync(&mut self) -> ResyncId {
-        self.resync_requested = self.resync_requested.saturating_add(1);
-        self.resync_requested
+    pub(super) fn handle_reading(&mut self, key: &Key, reading: Reading, now: Time) {
+        let runs_on = Owners(&self.table).runs_on(key);
+        self.edit(key, |rows, cx| rows.handle_reading(reading, runs_on, now, cx));
     }
 
-    /// Lets the next resync announce the rows that `once` or a skip had settled.
-    pub(super) fn unsettle(&mut self) {
-        self.present
-            .values_mut()
-            .filter(|row| row.is_settled())
-            .for_each(|row| self.unsaved.mark(row, None, true));
+    /// An operator skips the pod `uid`, or else all. That ends any wait for them. Returns the pod if it was
+    /// held, and is now forgotten.
+    pub(super) fn handle_skip(&mut self, uid: Option<&str>, pending: bool, now: Time) -> Option<Arc<Pod>> {
+        let is_chosen = |(_, row): &(&Key, &Row)| uid.is_none_or(|uid| row.pod.uid == uid);
+        let chosen: Vec<Key> = self.table.view().filter(is_chosen).map(|(key, _)| key.clone()).collect();
+        let (stamp, mut forgotten) = (Stamp::live(now), None);
+        for key in chosen {
+            self.edit(&key, |rows, cx| rows.stop_waiting(stamp, cx));
+            if uid.is_some() {
+                forgotten = self.edit(&key, |rows, cx| rows.handle_skip(&key, pending, stamp, cx));
+            }
+        }
+        self.announce_heirs(stamp);
+        forgotten
+    }
+
+    /// Asks for the whole view to be announced again, also what `once` or a skip had settled.
+    pub(super) fn handle_resync(&mut self) -> ResyncId {
+        self.revise(|_, delivery| {
+            if matches!(delivery, Delivery::Once | Delivery::Skipped) { Delivery::Sure } else { delivery }
+        });
+        self.cx.resyncs.request()
     }
 
     /// Saves every row as it is now, because there will be no more plans. New pods may pass the limit
     /// here, but not twice over, or restarts would grow the state without end.
-    pub(super) fn save_all(&mut self) {
-        let has_room = !self.reaches_limit(2);
-        let rows = self.present.values_mut().chain(self.gone.values_mut().map(|gone| &mut gone.row));
-        for row in rows.filter(|row| has_room || row.state != DeliveryState::New) {
-            if row.state == DeliveryState::New {
-                row.state = DeliveryState::Held;
+    pub(super) fn handle_close(&mut self) {
+        let (has_room, unsaved) = (!self.table.departures.reach_limit(2), &mut self.cx.unsaved);
+        self.table.edit_all(|_, rows| {
+            for row in rows.all_mut() {
+                if has_room && row.delivery() == Delivery::New {
+                    row.set_delivery(Delivery::Planned, unsaved);
+                }
+                row.save(true, unsaved);
             }
-            self.unsaved.add(row, true);
-        }
+        });
     }
 
-    /// The view, sorted by namespace and name.
-    pub(super) fn pods(&self) -> impl ExactSizeIterator<Item = &Arc<Pod>> {
-        self.present.values().map(|row| &row.pod)
+    /// Forgets and returns the oldest pod that came and went unplanned, if there are too many.
+    pub(super) fn shed(&mut self) -> Option<Arc<Pod>> {
+        let (key, id) = self.table.departures.excess().map(|leaver| (leaver.key.clone(), leaver.row))?;
+        let pod = self.table.row(&key, id)?.pod.clone();
+        self.edit(&key, |rows, cx| rows.remove(|row| row.id == id, cx));
+        Some(pod)
     }
 
-    /// The `match` key that keeps a pod out of the view.
-    pub(super) fn excludes(&self, key: &Key, pod: &Pod) -> Option<&'static str> {
-        (!self.present.contains_key(key)).then(|| self.view.matching.excludes(pod).unwrap_or("when"))
-    }
-
-    /// Every row that has been in a plan: all that the disk must hold.
-    pub(super) fn saved_rows(&self) -> Vec<SavedRow> {
-        let rows = self.present.values().chain(self.gone.values().map(|gone| &gone.row));
-        let rows = rows.filter(|row| row.state != DeliveryState::New).map(|row| row.to_saved());
-        rows.chain(self.forgotten.values().cloned()).collect()
-    }
-
-    /// The rows that have an event to come.
-    pub(super) fn pending(&self) -> impl Iterator<Item = &Row> {
-        let due = self.due.iter().filter_map(|key| self.present.get(key));
-        self.gone.values().map(|gone| &gone.row).chain(due).map(Box::as_ref)
-    }
-
-    pub(super) fn observe(&mut self, key: &Key, pod: &Arc<Pod>, stamp: Stamp) -> bool {
-        if self.forgotten.contains_key(key) {
-            return false;
-        }
-        let (is_held, has_ended) = (self.holds(key), self.view.has_ended(pod));
-        if is_held && has_ended && self.may_run(key) {
-            return self.wait_for_finished(key, pod, stamp);
-        }
-        // A restored etcd can bring a pod back.
-        self.stopping.remove(key);
-        if if is_held { !has_ended } else { self.matches(key, pod) } {
-            self.share_first_match(key, pod);
-            return self.keep(key, pod, stamp);
-        }
-        self.reword(key, Reason::Missed, Reason::Unmatched);
-        self.retire(key, Some(pod), Reason::Unmatched, stamp)
-    }
-
-    fn matches(&mut self, key: &Key, pod: &Arc<Pod>) -> bool {
-        // A restored row counts as missed until its pod is found.
-        let is_restored = || self.gone.range(rows_of(key)).any(|(_, gone)| gone.reason == Reason::Missed);
-        let was_in = || self.present.contains_key(key) || is_restored();
-        self.matcher.matches(&self.view.matching, key, pod).unwrap_or_else(was_in)
-    }
-
-    /// Puts the pod in the view with this record. Returns whether there is something new to send or to save.
-    pub(super) fn keep(&mut self, key: &Key, pod: &Arc<Pod>, stamp: Stamp) -> bool {
-        let resumed = self.resume_holding(key, stamp);
-        let with_last_ips = self.with_last_ips(key, pod);
-        let pod = with_last_ips.as_ref().unwrap_or(pod);
-        self.stale |= self.view.follows;
-        let Some(row) = self.present.get_mut(key).filter(|row| self.view.same(&row.pod, pod)) else {
-            if self.holds(key) {
-                self.announce_change(key, pod, stamp);
-            } else {
-                self.retire(key, None, Reason::Changed, stamp);
-                self.enter(key, pod, stamp);
+    /// The listener may still have another pod under an address, and no delete will say so.
+    fn announce_heirs(&mut self, stamp: Stamp) {
+        for ip in mem::take(&mut self.cx.vacated) {
+            let owner = Owners(&self.table).of_ip(ip).filter(|(_, row)| row.delivery() != Delivery::Skipped);
+            if let Some(key) = owner.map(|(key, _)| key.clone()) {
+                self.edit(&key, |rows, cx| rows.announce_again(stamp, cx));
             }
-            return true;
-        };
-        // After a crash, only the saved record tells a removed cgroup from one not yet made, and a leaked one
-        // from one still in use.
-        let stage = |pod: &Pod| (pod.is_past_its_start(), pod.is_terminal());
-        let save =
-            self.view.waits_for_stop && row.state != DeliveryState::New && stage(pod) > stage(&row.pod);
-        row.refresh(pod);
-        if save {
-            self.unsaved.add(row, false);
-        }
-        resumed || save || self.view.follows || self.has_overtaken_owner(pod)
-    }
-
-    /// Reuses a row that was never sent, so that a pod that flaps costs nothing.
-    pub(super) fn enter(&mut self, key: &Key, pod: &Arc<Pod>, stamp: Stamp) {
-        let first_match = self.rows(key).next().map_or(Some(pod.clone()), |row| row.first_match.clone());
-        self.gone.extract_if(rows_of(key), |_, gone| gone.row.state == DeliveryState::New).for_each(drop);
-        let returned =
-            self.gone.extract_if(rows_of(key), |_, gone| self.view.same(&gone.row.pod, pod)).next();
-        let reused =
-            returned.or_else(|| self.gone.extract_if(rows_of(key), |_, gone| gone.row.is_unsent()).next());
-        self.reword(key, Reason::Missed, Reason::Changed);
-        let replaces = self.gone.range(rows_of(key)).any(|(_, gone)| gone.reason == Reason::Changed);
-        let reason = match (replaces, stamp.live) {
-            (true, _) => Reason::Changed,
-            (false, true) => Reason::Added,
-            (false, false) => Reason::Resync,
-        };
-        let mut row = match reused {
-            Some((_, gone)) => gone.row,
-            None => Box::new(Row {
-                first_match,
-                saves_first_match: self.view.ignores_creates,
-                ..Row::new(self.count(), pod.clone(), reason, stamp)
-            }),
-        };
-        row.refresh(pod);
-        if row.state != DeliveryState::Sure {
-            (row.reason, row.stamp) = (reason, stamp);
-        }
-        self.insert(key.clone(), row);
-    }
-
-    fn insert(&mut self, key: Key, row: Box<Row>) {
-        if row.state != DeliveryState::Sure {
-            self.due.insert(key.clone());
-        }
-        if self.view.tracks_ips() {
-            self.addresses.add(&key, &row.pod);
-        }
-        self.present.insert(key, row);
-    }
-
-    /// Moves a pod out of the view, if it is in it.
-    pub(super) fn retire(
-        &mut self,
-        key: &Key,
-        last: Option<&Arc<Pod>>,
-        reason: Reason,
-        stamp: Stamp,
-    ) -> bool {
-        let Some((key, mut row)) = self.present.remove_entry(key) else { return false };
-        self.due.remove(&key);
-        self.addresses.remove(&key, &row.pod);
-        // A delete must carry the tracked values that were announced.
-        if let Some(last) = last.filter(|last| self.view.same(&row.pod, last)) {
-            row.refresh(last);
-        }
-        let order = self.count();
-        self.gone.insert((key, row.id), Departed::new(row, reason, stamp, order));
-        true
-    }
-
-    /// Keeps the reasons of a pod's undelivered deletes true to what is known now.
-    fn reword(&mut self, key: &Key, from: Reason, to: Reason) {
-        for (_, gone) in self.gone.range_mut(rows_of(key)).filter(|(_, gone)| gone.reason == from) {
-            gone.reason = to;
         }
     }
 
-    pub(super) fn count(&mut self) -> u64 {
-        self.counter = self.counter.wrapping_add(1);
-        self.counter
+    /// Changes what the listener is taken to know of the pods in the view.
+    fn revise(&mut self, revised: impl Fn(&Key, Delivery) -> Delivery) {
+        self.table.edit_all(|key, rows| {
+            if let Some(row) = rows.in_view_mut() {
+                row.set_delivery(revised(key, row.delivery()), &mut self.cx.unsaved);
+            }
+        });
+    }
+
+    fn edit<T>(&mut self, key: &Key, edit: impl FnOnce(&mut PodRows, &mut Context) -> T) -> T {
+        self.table.edit(key, |rows| edit(rows, &mut self.cx))
     }
 }
 
-impl Departed {
-    fn new(row: Box<Row>, reason: Reason, stamp: Stamp, order: u64) -> Self {
-        Self { bytes: row.heap_size(), row, reason, stamp, order, stopped: false }
+/// What happens to a plan: it is drafted and committed; then each step begins, and is confirmed or fails.
+impl Ledger {
+    /// What may be sent now.
+    pub(super) fn draft(&self, now: Time) -> Plan {
+        Plan::draft(&self.table, &self.cx, self.table.departures.cutoff(), now)
     }
-}
 
-pub(super) fn rows_of(key: &Key) -> RangeInclusive<(Key, RowId)> {
-    (key.clone(), RowId::MIN)..=(key.clone(), RowId::MAX)
+    /// Records a fresh draft as pending. What is then unsaved must reach the disk before any of it is sent.
+    pub(super) fn commit(&mut self, plan: &Plan) {
+        self.cx.is_stale = false;
+        if plan.resync.is_some() {
+            self.cx.resyncs.planned = self.cx.resyncs.requested;
+        }
+        for step in &plan.steps {
+            self.edit_row(step, |row, cx| {
+                // A delete that goes out may undo what the listener knew of this row.
+                row.set_delivery(
+                    if row.is_unsent() { Delivery::Planned } else { Delivery::Maybe },
+                    &mut cx.unsaved,
+                );
+                plan.resync.inspect(|first| cx.resyncs.wait_for(row.id, *first));
+                if step.event.kind == EventKind::Created {
+                    (row.stamp, row.turn) = (step.stamp, cx.count());
+                    row.save(true, &mut cx.unsaved);
+                }
+            });
+        }
+    }
+
+    /// `plan` failed as a whole, so its resync and its changes of record are pending again.
+    pub(super) fn take_back(&mut self, plan: &Plan) {
+        self.cx.is_stale |= plan.is_stale;
+        self.cx.resyncs.planned = plan.resync.map_or(self.cx.resyncs.planned, |first| first - 1);
+    }
+
+    /// The step's event as it would be planned now, unless a change has overtaken it.
+    pub(super) fn current(&self, step: &Step) -> Option<Event> {
+        let row = self.table.row(&step.key, step.row)?;
+        let is_pending = match step.event.kind {
+            EventKind::Created => row.is_due() || row.is_unsent(),
+            EventKind::Deleted => !row.is_in_view() && !row.is_unsent(),
+        };
+        (is_pending && self.cx.view.same(&row.pod, &step.event.pod)).then(|| row.event(step.event.kind))
+    }
+
+    /// `step` is about to be sent, once what is unsaved has reached the disk.
+    pub(super) fn begin(&mut self, step: &mut Step) {
+        step.serves = self.cx.resyncs.planned;
+        if step.event.kind == EventKind::Deleted {
+            return;
+        }
+        self.edit_row(step, |row, cx| {
+            if !cx.view.ignores_creates {
+                row.set_first_match(None);
+            }
+            row.set_delivery(
+                if step.is_paired { Delivery::Maybe } else { Delivery::Sending },
+                &mut cx.unsaved,
+            );
+            row.save(true, &mut cx.unsaved);
+        });
+    }
+
+    /// The listener has applied `step`.
+    pub(super) fn confirm(&mut self, step: &Step) {
+        self.complete(step, if self.once && !step.is_contested { Delivery::Once } else { Delivery::Sure });
+    }
+
+    /// `step` is not tried again. A create stays on the disk for its delete, and a resync repeats it.
+    pub(super) fn abandon(&mut self, step: &Step) {
+        self.complete(step, Delivery::Sure);
+    }
+
+    /// As `abandon`, for any step that is pending, and so that no restart brings it back.
+    pub(super) fn skip(&mut self, step: &Step) {
+        self.edit_row(step, |row, cx| {
+            if row.is_in_view() && step.event.kind == EventKind::Created {
+                row.set_delivery(Delivery::Sending, &mut cx.unsaved);
+                cx.resyncs.release(row.id, ResyncId::MAX);
+            }
+        });
+        self.complete(step, Delivery::Skipped);
+        self.cx.unsaved.sync = true;
+    }
+
+    /// `step` was not confirmed. Returns whether it is still the one to send for its row.
+    pub(super) fn fail(&mut self, step: &Step) -> bool {
+        let was_sending =
+            self.table.row(&step.key, step.row).is_some_and(|row| row.delivery() == Delivery::Sending);
+        if was_sending {
+            self.edit_row(step, |row, cx| row.set_delivery(Delivery::Maybe, &mut cx.unsaved));
+        }
+        (was_sending || step.event.kind == EventKind::Deleted) && self.current(step).is_some()
+    }
+
+    pub(super) fn mark_failing(&mut self, step: &Step, since: Time) {
+        self.edit_row(step, |row, cx| row.set_failing(Some((step.event.kind, since)), &mut cx.unsaved));
+    }
+
+    fn complete(&mut self, step: &Step, delivery: Delivery) {
+        if step.event.kind == EventKind::Deleted {
+            // A pod that has returned meanwhile keeps its row, which is due again.
+            return self
+                .edit(&step.key, |rows, cx| rows.remove(|row| row.id == step.row && !row.is_in_view(), cx));
+        }
+        self.edit_row(step, |row, cx| {
+            if !step.is_paired {
+                row.reason = Reason::Resync;
+                cx.resyncs.release(row.id, step.serves);
+            }
+            if row.delivery() == Delivery::Sending {
+                row.set_delivery(delivery, &mut cx.unsaved);
+            } else if row.failing_since(EventKind::Created).is_some() {
+                row.set_failing(None, &mut cx.unsaved);
+            }
+        });
+    }
+
+    fn edit_row(&mut self, step: &Step, edit: impl FnOnce(&mut Row, &mut Context)) {
+        self.edit(&step.key, |rows, cx| rows.get_mut(step.row).map(|row| edit(row, cx)));
+    }
 }

@@ -1,33 +1,36 @@
 //! From what the API server says to the calls that each listener gets.
 //! Synchronous, and handed the time: no kube, tokio, disk or clock.
+//!
+//! The way of a delete: `pod_rows` decides that a pod has left a view, `plan` puts the event in order, and
+//! `scheduler` hands out its save and its call.
 
-mod addresses;
 mod backlog;
 mod cache;
-mod holding;
+mod departures;
 mod ledger;
 mod limiter;
-mod load;
 mod matcher;
+mod notice;
 mod owners;
 mod plan;
+mod pod_rows;
 mod queue;
+mod resyncs;
 mod retries;
 mod row;
 mod scheduler;
 mod stopping;
+mod table;
 mod track;
 mod view;
-mod waiting;
 
-pub(crate) use backlog::{PendingEvent, Summary};
+pub(crate) use backlog::PendingEvent;
 pub(crate) use cache::{Cache, Change, Key, Observed};
 pub(crate) use limiter::Limiter;
-pub(crate) use matcher::WhenFailure;
-pub(crate) use queue::Blocked;
-pub(crate) use row::{Mark, ResyncId, RowId, SavedRow, Unsaved};
+pub(crate) use notice::{Notice, StopProgress};
+pub(crate) use resyncs::ResyncId;
+pub(crate) use row::{Mark, RowId, SavedRow, Unsaved};
 pub(crate) use scheduler::{Action, Call, Counters, Disposition, Outcome, PerEvent, Policy, Scheduler};
-pub(crate) use stopping::{StopProgress, StopReport};
 pub(crate) use track::Track;
 pub(crate) use view::{Hold, View};
 

@@ -9,10 +9,11 @@ use std::{
 };
 
 use super::{
+    notice::Notice,
     plan::{Step, StepId},
     retries::Retries,
 };
-use crate::model::{Event, EventKind, Pod, Time};
+use crate::model::{EventKind, Pod, Time};
 
 /// After this many calls in a row have overtaken a lower class, it gets one, so that no class starves.
 pub(super) const LONGEST_STREAK: u32 = 16;
@@ -64,15 +65,9 @@ struct RunningStep {
     class: Class,
 }
 
-/// An event that waits for a related one.
-pub(crate) struct Blocked {
-    pub event: Event,
-    pub by: Event,
-}
-
 impl Queue {
     /// Puts `steps` in place of all that is not running. Returns those that are newly blocked.
-    pub(super) fn replace(&mut self, steps: Vec<Step>, retries: &Retries) -> Vec<Blocked> {
+    pub(super) fn replace(&mut self, steps: Vec<Step>, retries: &Retries) -> Vec<Notice> {
         let mut all: Vec<Step> = self.running().cloned().collect();
         all.extend(without_running_deletes(steps, &all));
         for (position, running) in self.running.iter_mut().enumerate() {
@@ -91,7 +86,7 @@ impl Queue {
                 by.key != step.key || *at < self.running.len() || retries.get(Some(by.id())).is_some()
             });
             if let Some((_, by)) = notable.filter(|_| !reported.contains(&step.id())) {
-                blocked.push(Blocked { event: step.event.clone(), by: by.event.clone() });
+                blocked.push(Notice::Blocked { event: step.event.clone(), by: by.event.clone() });
             }
             let (live, reported) = (step.stamp.live, notable.is_some());
             let entry =

@@ -1,25 +1,28 @@
 //! One listener's scheduler: a state machine that says what to do next, and is told how each call ended.
 //!
-//! A driver asks `next` until it is told to wait. It asks again once that time has come, or after `apply`,
-//! `finish` or any request.
+//! Its inputs are `handle_*`, and its outputs `poll_*`. A driver calls `poll_action` until it is told to wait,
+//! and again once that time has come, or after any input.
 
-use std::{mem, sync::Arc, time::Duration};
+use std::{collections::HashSet, mem, sync::Arc, time::Duration};
 
 use governor::Quota;
 
 use super::{
+    backlog::{self, PendingEvent, Summary},
     cache::{Cache, Change, Key},
     ledger::Ledger,
     limiter::Limiter,
-    matcher::WhenFailure,
+    notice::Notice,
     plan::{Plan, Step},
-    queue::{Blocked, Queue},
+    queue::{Queue, without_running_deletes},
+    resyncs::ResyncId,
     retries::{Retries, Subject},
-    row::{ResyncId, SavedRow, Unsaved},
-    stopping::StopReport,
+    row::{Row, SavedRow, Unsaved},
     view::View,
 };
-use crate::model::{Event, Notification, Origin, Pod, Time, cgroup::Reading};
+use crate::model::{
+    Event, EventKind, Notification, Origin, Pod, Reason, Time, api::EventState, cgroup::Reading,
+};
 
 /// What a listener hears of, and how.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -44,10 +47,8 @@ pub(crate) struct PerEvent {
 pub(crate) enum Action {
     /// Write this to the disk before asking again.
     Save(Unsaved),
-    /// Start this call, and `finish` it when it ends.
+    /// Start this call, and tell `handle_outcome` how it ends.
     Call(Call),
-    /// These events wait for related ones, which is worth logging.
-    Blocked(Vec<Blocked>),
     /// There is nothing to do until that time.
     Wait(Option<Time>),
 }
@@ -101,29 +102,33 @@ pub(crate) struct Counters {
 
 pub(crate) struct Scheduler {
     pub(super) ledger: Ledger,
-    /// `None` until it is attached; the restored rows mean nothing before that.
-    pub(super) policy: Option<Policy>,
-    pub(super) retries: Retries,
-    pub(super) counters: Counters,
-    /// The steps of a per-event listener.
-    queue: Queue,
-    /// The notification under way of any other, with the time of its oldest change.
-    batch: Option<(Plan, Time)>,
+    policy: Policy,
+    mode: Mode,
+    retries: Retries,
+    counters: Counters,
     limiter: Limiter,
     /// The time of the oldest change that is in no plan yet.
     changed_at: Option<Time>,
     /// The latest plan left new pods out.
-    partial: bool,
+    is_partial: bool,
     /// A plan was made since the last wait. Its calls start before another is, or saves could crowd them out.
     just_planned: bool,
     /// The view as of the latest plan.
     pods: Arc<[Arc<Pod>]>,
     /// A call that has begun, and waits only for its save.
     prepared: Option<Call>,
-    blocked: Vec<Blocked>,
     /// The end of a receiver's `Retry-After`.
     throttled_until: Time,
     resync_at: Option<Time>,
+}
+
+enum Mode {
+    /// It has no policy yet, and the restored rows mean nothing before that.
+    Detached,
+    /// A plan is one call. This is the one under way, with the time of its oldest change.
+    Batch(Option<(Plan, Time)>),
+    /// Each step of a plan is a call.
+    PerEvent(Queue),
 }
 
 impl Call {
@@ -134,28 +139,34 @@ impl Call {
     }
 }
 
+impl Counters {
+    fn call(&mut self, events: Vec<Event>, resync: bool, pods: &Arc<[Arc<Pod>]>) -> Call {
+        self.sequence += 1;
+        Call { sequence: self.sequence, dropped: self.dropped, events, resync, pods: pods.clone() }
+    }
+}
+
 impl Default for PerEvent {
     fn default() -> Self {
         Self { concurrency: 1, give_up_after: None, once: false }
     }
 }
 
+/// Inputs.
 impl Scheduler {
     pub(crate) fn new(rows: Vec<SavedRow>, counters: Counters, now: Time) -> Self {
         Self {
             ledger: Ledger::restore(rows, now),
-            policy: None,
+            policy: Policy::default(),
+            mode: Mode::Detached,
             retries: Retries::default(),
             counters,
-            queue: Queue::default(),
-            batch: None,
             limiter: Limiter::default(),
             changed_at: None,
-            partial: false,
+            is_partial: false,
             just_planned: false,
             pods: Arc::default(),
             prepared: None,
-            blocked: Vec::new(),
             throttled_until: now,
             resync_at: None,
         }
@@ -163,155 +174,223 @@ impl Scheduler {
 
     /// Starts following `cache`, with no call under way. The resync is planned at once, so that no later
     /// change gets into it.
-    pub(crate) fn attach(&mut self, policy: Policy, cache: &Cache, now: Time) {
-        let once = policy.per_event.is_some_and(|per_event| per_event.once);
-        self.ledger.attach(policy.view.clone(), once, cache, now);
-        self.limiter = Limiter::new(policy.quota, now);
+    pub(crate) fn handle_policy(&mut self, policy: Policy, cache: &Cache, now: Time) {
+        self.ledger.handle_view(
+            policy.view.clone(),
+            policy.per_event.is_some_and(|keys| keys.once),
+            cache,
+            now,
+        );
+        self.mode = policy.per_event.map_or(Mode::Batch(None), |_| Mode::PerEvent(Queue::default()));
+        self.retries.reset(policy.per_event.is_some(), now);
         self.resync_at = policy.resync_every.map(|every| now + every);
-        (self.policy, self.queue, self.throttled_until) = (Some(policy), Queue::default(), now);
-        self.retries.reset(self.per_event().is_some(), now);
-        self.wake(now);
-        self.admit(now);
+        (self.policy, self.throttled_until) = (policy, now);
+        self.replan(now);
     }
 
-    /// Records the `changes` that led to `cache`. Returns whether `next` may have something new to say.
-    pub(crate) fn apply(&mut self, changes: &[Change], cache: &Cache, now: Time) -> bool {
-        let mut news = false;
-        for change in changes {
-            news |= self.ledger.apply(change, now);
+    /// Records the `changes` that led to `cache`. Returns whether there may be something new to do.
+    pub(crate) fn handle_changes(&mut self, changes: &[Change], cache: &Cache, now: Time) -> bool {
+        if !matches!(self.mode, Mode::Detached) {
+            self.ledger.handle_changes(changes, cache, now);
         }
-        news |= self.ledger.follow_ip(cache, now);
-        if news {
-            self.wake(now);
-        }
-        news
-    }
-
-    /// The pods on which `when` has begun to fail since the last call.
-    pub(crate) fn take_when_failures(&mut self) -> Vec<WhenFailure> {
-        mem::take(&mut self.ledger.matcher.failures)
-    }
-
-    /// The pods that an edit of `match` has made it forget since the last call.
-    pub(crate) fn take_excluded(&mut self) -> Vec<Arc<Pod>> {
-        mem::take(&mut self.ledger.excluded)
-    }
-
-    /// The view, sorted by namespace and name.
-    pub(crate) fn pods(&self) -> Vec<Arc<Pod>> {
-        self.ledger.pods().cloned().collect()
+        self.take_news(now)
     }
 
     /// Turns `waitForStop` on, for the pods that end from now on.
-    pub(crate) fn start_waiting(&mut self) {
-        self.ledger.view.waits_for_stop = true;
+    pub(crate) fn handle_cgroups_found(&mut self) {
+        self.ledger.cx.view.waits_for_stop = true;
     }
 
-    /// The pods whose cgroups a driver with `waitForStop` must read: once before `attach`, then over and over.
-    pub(crate) fn stopping_pods(&self) -> Vec<Arc<Pod>> {
-        self.ledger.stopping_pods()
+    /// For each of `stopping_pods`: once before `handle_policy`, then over and over. Returns whether there may
+    /// be something new to do.
+    pub(crate) fn handle_reading(&mut self, pod: &Pod, reading: Reading, now: Time) -> bool {
+        self.ledger.handle_reading(&Key::of(pod), reading, now);
+        self.take_news(now)
     }
 
-    pub(crate) fn record_reading(&mut self, pod: &Pod, reading: Reading, now: Time) -> Option<StopReport> {
-        self.ledger.record_reading(&Key::of(pod), reading, now).inspect(|_| self.wake(now))
+    pub(crate) fn handle_outcome(&mut self, sequence: u64, outcome: Outcome<'_>, now: Time) -> Disposition {
+        if let Outcome::Failed { retry_after: Some(wait), .. } = outcome {
+            self.throttled_until = self.throttled_until.max(now + wait);
+        }
+        let disposition = match &mut self.mode {
+            Mode::Batch(batch) => {
+                batch.take().map(|(plan, changed_at)| self.finish_batch(&plan, changed_at, outcome, now))
+            }
+            Mode::PerEvent(_) => self.finish_event(sequence, outcome, now),
+            Mode::Detached => None,
+        };
+        if self.is_partial && !self.ledger.table.departures.reach_limit(1) {
+            self.wake(now);
+        }
+        // A row that is done is no reason for another plan.
+        (self.just_planned, self.ledger.cx.has_news) = (false, false);
+        disposition.unwrap_or(Disposition::Interrupted)
     }
 
-    /// Forgets and returns the pods that came and went while the listener was too far behind.
-    pub(crate) fn shed(&mut self) -> Vec<Arc<Pod>> {
-        let dropped = self.ledger.shed();
-        self.counters.dropped += dropped.len() as u64;
-        dropped
+    /// Announces every pod again, settled ones too, and retries at once: someone is waiting.
+    pub(crate) fn handle_resync(&mut self, now: Time) -> ResyncId {
+        self.retries.hurry(now);
+        self.wake(now);
+        self.ledger.handle_resync()
     }
 
-    pub(crate) fn next(&mut self, now: Time) -> Action {
+    /// Abandons the events of the pod `uid`, or else all, and returns them as they were. A held pod is forgotten.
+    /// Their calls should be cut off; related events wait until those have ended.
+    pub(crate) fn handle_skip(&mut self, uid: Option<&str>, now: Time) -> Vec<PendingEvent> {
+        let mut skipped = self.backlog(now);
+        skipped.retain(|pending| uid.is_none_or(|uid| pending.event.pod.uid == uid));
+        if let Some(pod) = self.ledger.handle_skip(uid, !skipped.is_empty(), now) {
+            let event = Event { kind: EventKind::Deleted, reason: Reason::Removed, pod };
+            skipped.push(PendingEvent::untried(event, EventState::Held, now));
+        }
+        // A delete that no longer waits would be followed by creates, which nobody asked to skip.
+        let chosen: HashSet<_> =
+            skipped.iter().map(|pending| (&pending.event.pod.uid, pending.event.kind)).collect();
+        for step in
+            self.pending(now).iter().filter(|step| chosen.contains(&(&step.event.pod.uid, step.event.kind)))
+        {
+            self.ledger.skip(step);
+        }
+        if !skipped.is_empty() {
+            self.replan(now);
+        }
+        skipped
+    }
+
+    /// From now on, sends what is pending without waiting for the limiter.
+    pub(crate) fn handle_drain(&mut self, now: Time) {
+        (self.limiter, self.resync_at) = (Limiter::default(), None);
+        self.retries.hurry(now);
+        self.wake(now);
+    }
+
+    /// Ends a driver's work, once all its calls have ended. Returns the last save.
+    pub(crate) fn handle_close(&mut self, now: Time) -> Unsaved {
+        if let Some(call) = self.prepared.take() {
+            self.handle_outcome(call.sequence, Outcome::Interrupted, now);
+        }
+        self.ledger.handle_close();
+        mem::take(&mut self.ledger.cx.unsaved)
+    }
+}
+
+/// Outputs, and what can be asked at any time.
+impl Scheduler {
+    pub(crate) fn poll_action(&mut self, now: Time) -> Action {
         if !self.just_planned && self.prepared.is_none() {
             self.admit(now);
         }
-        if self.prepared.is_none() && self.ledger.unsaved.is_empty() {
+        if self.prepared.is_none() && self.ledger.cx.unsaved.rows.is_empty() {
             self.prepared = self.begin_event(now);
         }
-        if !self.ledger.unsaved.is_empty() {
-            Action::Save(mem::take(&mut self.ledger.unsaved))
+        if !self.ledger.cx.unsaved.rows.is_empty() {
+            Action::Save(mem::take(&mut self.ledger.cx.unsaved))
         } else if let Some(call) = self.prepared.take() {
             Action::Call(call)
-        } else if !self.blocked.is_empty() {
-            Action::Blocked(mem::take(&mut self.blocked))
         } else {
             self.just_planned = false;
             Action::Wait(self.next_deadline(now))
         }
     }
 
-    pub(crate) fn finish(&mut self, sequence: u64, outcome: Outcome<'_>, now: Time) -> Disposition {
-        if let Outcome::Failed { retry_after: Some(wait), .. } = outcome {
-            self.throttled_until = self.throttled_until.max(now + wait);
-        }
-        let disposition = match self.batch.take() {
-            Some((plan, changed_at)) => self.finish_batch(plan, changed_at, outcome, now),
-            None => self.finish_event(sequence, outcome, now),
-        };
-        if self.partial && !self.ledger.is_full() {
-            self.wake(now);
-        }
-        self.just_planned = false;
-        disposition
+    pub(crate) fn poll_notices(&mut self) -> Vec<Notice> {
+        mem::take(&mut self.ledger.cx.notices)
     }
 
-    /// Announces every pod again, settled ones too, and retries at once: someone is waiting.
-    pub(crate) fn request_resync(&mut self, now: Time) -> ResyncId {
-        self.ledger.unsettle();
-        self.retries.hurry(now);
-        self.wake(now);
-        self.ledger.request_resync()
+    /// The view, sorted by namespace and name.
+    pub(crate) fn pods(&self) -> Vec<Arc<Pod>> {
+        self.ledger.table.records().collect()
     }
 
-    /// From now on, sends what is pending without waiting for the limiter.
-    pub(crate) fn drain(&mut self, now: Time) {
-        (self.limiter, self.resync_at) = (Limiter::default(), None);
-        self.retries.hurry(now);
-        self.wake(now);
-    }
-
-    /// Ends a driver's work, once all its calls are finished. Returns the last save.
-    pub(crate) fn close(&mut self, now: Time) -> Unsaved {
-        if let Some(call) = self.prepared.take() {
-            self.finish(call.sequence, Outcome::Interrupted, now);
-        }
-        self.ledger.save_all();
-        mem::take(&mut self.ledger.unsaved)
-    }
-
-    /// The newest resync that the listener has confirmed in full.
-    pub(crate) fn resynced(&self) -> ResyncId {
-        self.ledger.resynced()
+    /// The pods whose cgroups a driver with `waitForStop` must read.
+    pub(crate) fn stopping_pods(&self) -> Vec<Arc<Pod>> {
+        let table = &self.ledger.table;
+        let awaited = table
+            .departures
+            .iter()
+            .filter_map(|leaver| table.pod(&leaver.key)?.awaited().filter(|row| row.id == leaver.row));
+        awaited.map(|row| row.pod.clone()).collect()
     }
 
     /// All that the disk must hold.
     pub(crate) fn saved_rows(&self) -> Vec<SavedRow> {
-        self.ledger.saved_rows()
+        self.ledger.table.rows().filter_map(Row::to_saved).collect()
+    }
+
+    /// The calls under way, then all else in the ledger's order, admitted or not, then the stopping pods.
+    pub(crate) fn backlog(&self, now: Time) -> Vec<PendingEvent> {
+        let (running, per_event) = (self.running().count(), self.policy.per_event.is_some());
+        backlog::describe(&self.pending(now), running, per_event, &self.retries, &self.ledger.table)
+    }
+
+    pub(crate) fn summary(&self) -> Summary {
+        let summary = backlog::summarize(self.running(), &self.retries, &self.ledger.table);
+        Summary { since: summary.since.filter(|_| !matches!(self.mode, Mode::Detached)), ..summary }
+    }
+
+    /// The newest resync that the listener has confirmed in full.
+    pub(crate) fn resynced(&self) -> ResyncId {
+        let under_way = if let Mode::Batch(Some((plan, _))) = &self.mode { plan.resync } else { None };
+        self.ledger.cx.resyncs.complete().min(under_way.map_or(ResyncId::MAX, |first| first - 1))
+    }
+
+    /// The pods that the resync `id` still waits for.
+    pub(crate) fn awaited(&self, id: ResyncId) -> Vec<Arc<Pod>> {
+        let resyncs = &self.ledger.cx.resyncs;
+        let is_awaited = |row: &&Row| {
+            resyncs.planned < id || resyncs.first_waiting_for(row.id).is_some_and(|first| first <= id)
+        };
+        self.ledger.table.pending().filter(is_awaited).map(|row| row.pod.clone()).collect()
     }
 
     /// The `match` key that keeps a pod out of the view.
     pub(crate) fn excludes(&self, key: &Key, pod: &Pod) -> Option<&'static str> {
-        self.ledger.excludes(key, pod)
+        let is_out = !matches!(self.mode, Mode::Detached) && self.ledger.table.in_view(key).is_none();
+        is_out.then(|| self.policy.view.matching.excludes(pod).unwrap_or("when"))
     }
 
     pub(crate) fn counters(&self) -> Counters {
         self.counters
     }
+}
 
-    pub(super) fn per_event(&self) -> Option<PerEvent> {
-        self.policy.as_ref()?.per_event
+impl Scheduler {
+    fn running(&self) -> impl Iterator<Item = &Step> {
+        let (batch, queue) = match &self.mode {
+            Mode::Batch(batch) => (batch.as_ref(), None),
+            Mode::PerEvent(queue) => (None, Some(queue)),
+            Mode::Detached => (None, None),
+        };
+        batch.into_iter().flat_map(|(plan, _)| &plan.steps).chain(queue.into_iter().flat_map(Queue::running))
     }
 
-    pub(super) fn running(&self) -> impl Iterator<Item = &Step> + Clone {
-        self.batch.iter().flat_map(|(plan, _)| &plan.steps).chain(self.queue.running())
+    fn pending(&self, now: Time) -> Vec<Step> {
+        let mut steps: Vec<Step> = self.running().cloned().collect();
+        if !matches!(self.mode, Mode::Detached) {
+            let all = Plan::draft(&self.ledger.table, &self.ledger.cx, None, now);
+            steps.extend(without_running_deletes(all.steps, &steps));
+        }
+        steps
+    }
+
+    /// If the ledger has changed, keeps it within its bounds, and has the change planned.
+    fn take_news(&mut self, now: Time) -> bool {
+        if !mem::take(&mut self.ledger.cx.has_news) {
+            return false;
+        }
+        while let Some(pod) = self.ledger.shed() {
+            self.counters.dropped += 1;
+            self.ledger.cx.notices.push(Notice::Dropped { pod, dropped: self.counters.dropped });
+        }
+        self.wake(now);
+        true
     }
 
     /// Plans afresh, ahead of the limiter and of any backoff of a whole notification.
-    pub(super) fn replan(&mut self, now: Time) {
-        self.limiter = Limiter::new(self.policy.as_ref().and_then(|policy| policy.quota), now);
+    fn replan(&mut self, now: Time) {
+        self.limiter = Limiter::new(self.policy.quota, now);
         self.retries.remove(None);
+        self.take_news(now);
         self.wake(now);
         self.admit(now);
     }
@@ -322,15 +401,19 @@ impl Scheduler {
 
     /// When the changes that wait may be planned.
     fn next_admission(&self) -> Option<Time> {
-        let wanted = self.changed_at.is_some() && self.policy.is_some() && self.batch.is_none();
+        let is_wanted =
+            self.changed_at.is_some() && matches!(self.mode, Mode::Batch(None) | Mode::PerEvent(_));
         let backoff = self.retries.get(None).map(|retry| retry.at.max(self.throttled_until));
-        wanted.then(|| self.limiter.next_token().max(backoff.unwrap_or_default()))
+        is_wanted.then(|| self.limiter.next_token().max(backoff.unwrap_or_default()))
     }
 
     fn next_deadline(&self, now: Time) -> Option<Time> {
-        let call = match self.throttled_until {
-            until if until > now && !self.queue.is_empty() => Some(until),
-            _ => self.queue.next_retry(),
+        let call = match &self.mode {
+            Mode::PerEvent(queue) if self.throttled_until > now && !queue.is_empty() => {
+                Some(self.throttled_until)
+            }
+            Mode::PerEvent(queue) => queue.next_retry(),
+            Mode::Batch(_) | Mode::Detached => None,
         };
         [self.next_admission(), call, self.resync_at].into_iter().flatten().min()
     }
@@ -338,8 +421,8 @@ impl Scheduler {
     /// Plans the changes that wait, if the limiter allows.
     fn admit(&mut self, now: Time) {
         if self.resync_at.is_some_and(|at| at <= now) {
-            self.resync_at = self.policy.as_ref().and_then(|policy| Some(now + policy.resync_every?));
-            self.ledger.request_resync();
+            self.resync_at = self.policy.resync_every.map(|every| now + every);
+            self.ledger.cx.resyncs.request();
             self.wake(now);
         }
         // Checked before drafting, so that a burst costs no more than recording it.
@@ -347,59 +430,52 @@ impl Scheduler {
             return;
         }
         let mut plan = self.ledger.draft(now);
-        let admitted = plan.is_idle() || self.limiter.take(now);
-        if !admitted {
+        if !plan.is_idle() && !self.limiter.take(now) {
             return;
         }
         let changed_at = self.changed_at.take().unwrap_or(now);
-        (self.partial, self.just_planned) = (plan.partial, true);
+        (self.is_partial, self.just_planned) = (plan.is_partial, true);
         self.ledger.commit(&plan);
-        let wants_pods = !plan.is_idle() && self.policy.as_ref().is_some_and(|policy| policy.wants_pods);
-        self.pods = if wants_pods { self.ledger.pods().cloned().collect() } else { Arc::default() };
+        self.pods =
+            if self.policy.wants_pods && !plan.is_idle() { self.pods().into() } else { Arc::default() };
 
-        if self.per_event().is_some() {
-            self.retries.follow(self.queue.running().chain(&plan.steps), now);
-            self.blocked.extend(self.queue.replace(plan.steps, &self.retries));
+        if let Mode::PerEvent(queue) = &mut self.mode {
+            self.retries.follow(queue.running().chain(&plan.steps), now);
+            self.ledger.cx.notices.extend(queue.replace(plan.steps, &self.retries));
         } else if plan.is_idle() {
             self.retries.remove(None);
         } else {
             plan.steps.iter_mut().for_each(|step| self.ledger.begin(step));
             let events = plan.steps.iter().map(|step| step.event.clone()).collect();
-            self.prepared = Some(self.call(events, plan.resync.is_some()));
-            self.batch = Some((plan, changed_at));
+            self.prepared = Some(self.counters.call(events, plan.resync.is_some(), &self.pods));
+            self.mode = Mode::Batch(Some((plan, changed_at)));
         }
     }
 
     fn begin_event(&mut self, now: Time) -> Option<Call> {
-        let concurrency = self.per_event().filter(|_| self.throttled_until <= now)?.concurrency;
+        let Mode::PerEvent(queue) = &mut self.mode else { return None };
+        let concurrency = self.policy.per_event.filter(|_| self.throttled_until <= now)?.concurrency;
         loop {
-            let (position, class) = self.queue.pick(concurrency, &self.retries, now)?;
-            let Some(event) = self.ledger.current(self.queue.step(position)) else {
-                self.queue.remove(position, &self.retries);
+            let (position, class) = queue.pick(concurrency, &self.retries, now)?;
+            let Some(event) = self.ledger.current(queue.step(position)) else {
+                queue.remove(position, &self.retries);
                 continue;
             };
-            if self.queue.can_carry(position, &event.pod) {
-                self.queue.step(position).event = event;
+            if queue.can_carry(position, &event.pod) {
+                queue.step(position).event = event;
             }
-            let step = self.queue.step(position);
+            let step = queue.step(position);
             self.ledger.begin(step);
             self.retries.started(Some(step.id()));
-            let (events, resync) = (vec![step.event.clone()], step.resync);
-            let call = self.call(events, resync);
-            self.queue.start(position, class, call.sequence);
+            let call = self.counters.call(vec![step.event.clone()], step.resync, &self.pods);
+            queue.start(position, class, call.sequence);
             return Some(call);
         }
     }
 
-    fn call(&mut self, events: Vec<Event>, resync: bool) -> Call {
-        self.counters.sequence += 1;
-        let Counters { sequence, dropped } = self.counters;
-        Call { sequence, dropped, events, resync, pods: self.pods.clone() }
-    }
-
     fn finish_batch(
         &mut self,
-        mut plan: Plan,
+        plan: &Plan,
         changed_at: Time,
         outcome: Outcome<'_>,
         now: Time,
@@ -409,43 +485,44 @@ impl Scheduler {
         if matches!(disposition, Disposition::Confirmed { .. }) {
             plan.steps.iter().for_each(|step| self.ledger.confirm(step));
         } else {
-            plan.steps.iter_mut().for_each(|step| _ = self.ledger.fail(step));
-            self.ledger.take_back(&plan);
+            plan.steps.iter().for_each(|step| _ = self.ledger.fail(step));
+            self.ledger.take_back(plan);
             self.changed_at = Some(changed_at);
         }
         disposition
     }
 
-    fn finish_event(&mut self, sequence: u64, outcome: Outcome<'_>, now: Time) -> Disposition {
-        let Some(position) = self.queue.stop(sequence) else { return Disposition::Interrupted };
-        let Step { stamp, .. } = *self.queue.step(position);
-        let subject = Some(self.queue.step(position).id());
-        let disposition = self.judge(subject, stamp.live.then_some(stamp.since), outcome, now);
-        let (step, mut again) = (self.queue.step(position), false);
+    fn finish_event(&mut self, sequence: u64, outcome: Outcome<'_>, now: Time) -> Option<Disposition> {
+        let Mode::PerEvent(queue) = &mut self.mode else { return None };
+        let position = queue.stop(sequence)?;
+        let step = queue.step(position).clone();
+        let (subject, mut again) = (Some(step.id()), false);
+        let disposition = self.judge(subject, step.stamp.live.then_some(step.stamp.since), outcome, now);
         match disposition {
-            Disposition::Confirmed { .. } => self.ledger.confirm(step),
-            Disposition::Abandoned { .. } => self.ledger.abandon(step),
+            Disposition::Confirmed { .. } => self.ledger.confirm(&step),
+            Disposition::Abandoned { .. } => self.ledger.abandon(&step),
             Disposition::Failed { .. } | Disposition::Interrupted => {
-                again = self.ledger.fail(step);
-                match self.retries.get(subject).filter(|_| self.ledger.current(step).is_some()) {
-                    Some(retry) => self.ledger.mark_failing(step, retry.since),
+                again = self.ledger.fail(&step);
+                match self.retries.get(subject).filter(|_| self.ledger.current(&step).is_some()) {
+                    Some(retry) => self.ledger.mark_failing(&step, retry.since),
                     None => drop(self.retries.remove(subject)),
                 }
             }
         }
+        let Mode::PerEvent(queue) = &mut self.mode else { return None };
         if again {
-            self.queue.unblock(position, &self.retries);
-            // A fresh plan may put those behind it first, or find that they no longer share its address.
-            if self.queue.blocks_others(position) {
-                self.wake(now);
-            }
+            queue.unblock(position, &self.retries);
         } else {
-            self.queue.remove(position, &self.retries);
+            queue.remove(position, &self.retries);
         }
-        if self.queue.is_empty() {
+        if queue.is_empty() {
             self.pods = Arc::default();
         }
-        disposition
+        // A fresh plan may put those behind it first, or find that they no longer share its address.
+        if again && queue.blocks_others(position) {
+            self.wake(now);
+        }
+        Some(disposition)
     }
 
     /// Records `outcome` among the retries.
@@ -456,7 +533,7 @@ impl Scheduler {
         outcome: Outcome<'_>,
         now: Time,
     ) -> Disposition {
-        let give_up_after = self.per_event().and_then(|per_event| per_event.give_up_after);
+        let give_up_after = self.policy.per_event.and_then(|per_event| per_event.give_up_after);
         match outcome {
             Outcome::Interrupted => Disposition::Interrupted,
             Outcome::Confirmed => Disposition::Confirmed {

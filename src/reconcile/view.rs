@@ -1,5 +1,7 @@
 //! Which pods a listener sees, how long it holds them, and which of their values it follows.
 
+use std::sync::Arc;
+
 use super::track::Track;
 use crate::model::{Match, Pod};
 
@@ -43,6 +45,12 @@ impl View {
 
     pub(super) fn tracks_ips(&self) -> bool {
         self.matching.has_ip == Some(true) || self.track.contains(&Track::Ips)
+    }
+
+    /// A held pod that has lost its addresses still shows them, since its delete must name them.
+    pub(super) fn with_last_ips(&self, last: &Pod, pod: &Pod) -> Option<Arc<Pod>> {
+        let is_lost = self.holds() && self.tracks_ips() && pod.ips.is_empty() && !last.ips.is_empty();
+        is_lost.then(|| Arc::new(Pod { ips: last.ips.clone(), lacks_sandbox: true, ..pod.clone() }))
     }
 
     /// Whether two records of one pod agree in every tracked value.

@@ -9,6 +9,7 @@ use crate::{
     notifier::{Listeners, Readiness, Resyncs},
 };
 
+#[derive(Clone)]
 pub(crate) struct Backend {
     pub index: Arc<PodIndex>,
     pub listeners: Arc<Listeners>,

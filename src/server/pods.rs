@@ -51,8 +51,8 @@ pub(super) async fn resolve(backend: &Backend, keys: Match, filters: Filters) ->
         _ if cgroup.is_some() => return Err(bad("pid", "it stands for a `cgroup`; give one of the two")),
         (_, None) => return Err(bad("pid", "needs host.proc; set that to a mount of the node's /proc")),
         (Some(pid), Some(proc)) => {
-            let failed = |cause| Refusal(StatusCode::INTERNAL_SERVER_ERROR, cause);
-            Some(proc.cgroups_of(pid).await.map_err(failed)?)
+            let lines = proc.cgroups_of(pid).await;
+            Some(lines.map_err(|error| Refusal(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?)
         }
     };
     if let Some(why) = backend.readiness.unready() {

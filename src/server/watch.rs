@@ -17,7 +17,7 @@ use super::{Backend, connection::Connection, pods, query, reply::Reply};
 use crate::{
     index::Subscription,
     model::event::json_line,
-    reconcile::{Action, Counters, Outcome, Policy, View},
+    reconcile::{Action, Outcome, Policy, View},
 };
 
 /// How long a subscriber may leave its socket full.
@@ -41,9 +41,8 @@ pub(super) async fn subscribe(
         return Err(query::bad(key, "a watch has a view of its own, with no deleted pods; ask /v1/pods"));
     }
     let matching = pods::resolve(&backend, keys, filters).await?;
-    let index = &backend.index;
-    let subscription = index.subscribe(None, Vec::new(), Counters::default());
-    index.attach(&subscription, Policy { view: View { matching, ..View::default() }, ..Policy::default() });
+    let subscription = backend.index.subscribe(None, Vec::new());
+    subscription.attach(Policy { view: View { matching, ..View::default() }, ..Policy::default() });
     let (out, mut lines) = mpsc::channel(1);
     tokio::spawn(async move {
         backend.metrics.subscribers.inc();
@@ -60,19 +59,20 @@ pub(super) async fn subscribe(
 
 async fn pump(subscription: &Subscription, out: &mpsc::Sender<Vec<u8>>) -> Result<(), End> {
     loop {
-        match subscription.next() {
+        match subscription.with(|scheduler, now| scheduler.poll_action(now)) {
             Action::Call(call) => {
                 for line in call.events.iter().map(json_line).chain(call.resync.then(|| SYNCED.to_vec())) {
                     write(subscription, out, line).await?;
                 }
-                subscription.finish(call.sequence, Outcome::Confirmed);
+                subscription
+                    .with(|scheduler, now| scheduler.handle_outcome(call.sequence, Outcome::Confirmed, now));
             }
             Action::Wait(until) => tokio::select! {
                 () = subscription.wait(until) => {}
                 () = out.closed() => return Err(End::Left),
             },
-            // A subscriber has no state file, and no events that wait for each other.
-            Action::Save(_) | Action::Blocked(_) => {}
+            // A subscriber has no state.
+            Action::Save(_) => {}
         }
     }
 }
@@ -80,7 +80,7 @@ async fn pump(subscription: &Subscription, out: &mpsc::Sender<Vec<u8>>) -> Resul
 /// A subscriber is promised no gap, so it is cut off as soon as its scheduler has had to drop a pod.
 async fn write(subscription: &Subscription, out: &mpsc::Sender<Vec<u8>>, line: Vec<u8>) -> Result<(), End> {
     let mut send = pin!(timeout(STALL, out.send(line)));
-    while subscription.counters().dropped == 0 {
+    while subscription.with(|scheduler, _| scheduler.counters().dropped) == 0 {
         tokio::select! {
             sent = &mut send => return sent.map_err(|_| End::Behind("it read nothing for 30s"))?.map_err(|_| End::Left),
             () = subscription.wait(None) => {}

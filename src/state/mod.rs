@@ -1,29 +1,46 @@
-//! The state directory: what each listener may know, kept across restarts.
+//! The node's one store: what each listener may know, kept across restarts. All of it blocks.
 
 mod default;
 mod directory;
+mod import;
 mod journal;
+mod lines;
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     io,
     path::{Path, PathBuf},
-    sync::Arc,
 };
-
-use tokio::sync::watch;
 
 pub(crate) use default::default_dir;
 pub(crate) use directory::StateDir;
 
-use crate::{model::Pod, reconcile::Unsaved};
-use journal::{Journal, Rows};
+use crate::{
+    k8s::ClusterIdentity,
+    reconcile::{SavedRow, Unsaved},
+    util::atomic,
+};
+use journal::Journal;
+use lines::Condition;
 
-/// A listener's journal, which is written only while its directory is locked.
-#[derive(Clone)]
-pub(crate) struct StateFile {
-    dir: Arc<StateDir>,
+const JOURNAL_FILE: &str = "journal";
+
+/// By listener.
+pub(crate) type Rows = BTreeMap<String, Vec<SavedRow>>;
+
+pub(crate) enum Save {
+    Changes(BTreeMap<String, Unsaved>),
+    /// Every listener's rows, in place of the journal.
+    Whole(Rows),
+}
+
+pub(crate) struct Store {
+    dir: StateDir,
     journal: Journal,
-    dir_changes: watch::Receiver<()>,
+    /// Files of format 1 have rows that the journal may lack.
+    is_importing: bool,
+    /// The listeners that are known to have their marker.
+    marked: BTreeSet<String>,
 }
 
 /// The state cannot be used, so starting would lose deletes.
@@ -60,41 +77,51 @@ pub(crate) enum StateError {
     UnknownCluster(PathBuf, io::Error),
 }
 
-impl StateFile {
-    /// Also returns the rows in it, each with the record that `share` gives for its own.
-    pub(crate) fn open(
-        dir: Arc<StateDir>,
-        listener: &str,
-        share: impl Fn(Arc<Pod>) -> Arc<Pod>,
-    ) -> Result<(Self, Rows), StateError> {
-        let dir_changes = dir.changes();
-        let (journal, rows) = Journal::open(dir.path().join(format!("{listener}.jsonl")), share)?;
-        Ok((Self { dir, journal, dir_changes }, rows))
+impl Store {
+    pub(crate) fn open(dir: StateDir) -> Result<(Self, Rows), StateError> {
+        let (journal, mut rows, condition) = Journal::open(dir.path.join(JOURNAL_FILE))?;
+        if let Condition::Damaged(cause) = condition {
+            lines::set_aside(&journal.path, &cause, rows.values().map(Vec::len).sum());
+        }
+        let is_importing = import::merge(&dir.path, &mut rows)?;
+        atomic::remove_drafts(&journal.path);
+        Ok((Self { dir, journal, is_importing, marked: BTreeSet::new() }, rows))
     }
 
     pub(crate) fn path(&self) -> &Path {
-        self.journal.path()
+        &self.journal.path
     }
 
-    /// Whether the next save must be a `rewrite`.
+    /// Whether the next save must be whole. So must the one after a failure.
     pub(crate) fn wants_rewrite(&self) -> bool {
-        self.journal.wants_rewrite()
+        self.is_importing || self.journal.wants_rewrite()
     }
 
-    /// Even with nothing to add, it fails if the file is gone.
-    pub(crate) fn append(&mut self, unsaved: &Unsaved) -> io::Result<()> {
-        self.dir.ensure_locked()?;
-        self.journal.append(unsaved)
-    }
-
-    pub(crate) fn rewrite(&mut self, rows: &Rows) -> io::Result<()> {
-        self.dir.ensure_locked()?;
-        self.journal.rewrite(rows)
-    }
-
-    /// Completes when files have come or gone in the directory, perhaps this one.
-    pub(crate) async fn dir_changed(&mut self) {
-        // The sender lives in `self.dir`, so the wait cannot fail.
-        let _ = self.dir_changes.changed().await;
+    pub(crate) fn save(&mut self, save: &Save, cluster: ClusterIdentity) -> io::Result<()> {
+        self.dir.claim(cluster)?;
+        let listeners: Vec<&String> = match save {
+            Save::Changes(changes) => self.journal.append(changes).map(|()| changes.keys().collect())?,
+            // A directory that has never had a pod belongs to no cluster yet.
+            Save::Whole(rows)
+                if !self.is_importing && rows.values().all(Vec::is_empty) && !self.path().exists() =>
+            {
+                return Ok(());
+            }
+            Save::Whole(rows) => {
+                self.marked.clear();
+                self.journal.rewrite(rows).map(|()| rows.keys().collect())?
+            }
+        };
+        for listener in listeners {
+            if !self.marked.contains(listener) {
+                import::mark(&self.dir.path, listener)?;
+                self.marked.insert(listener.clone());
+            }
+        }
+        self.is_importing = false;
+        Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests;

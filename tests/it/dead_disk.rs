@@ -21,7 +21,7 @@ fn replace_with_pipe(node: &Node, name: &str) {
 fn with_a_dead_disk(node: &Node) -> (Agent, String) {
     node.create("a");
     let (agent, file) =
-        (node.start(&format!("stateDir: state\n{LOG}")), format!("state/{}/log.jsonl", node.name));
+        (node.start(&format!("stateDir: state\n{LOG}")), format!("state/{}/journal", node.name));
     replace_with_pipe(node, &file);
     (agent, file)
 }

@@ -152,7 +152,7 @@ fn the_deployments_flags_win_over_the_file_also_at_a_reload() {
     let agent = start(&node, command(&node).args(flags.split(' ')));
     agent.wait_ready();
     assert_eq!(agent.ask("GET /v1/pods?pid=7").1["pods"][0]["cgroup"], cgroup);
-    assert!(node.path("state").join(&node.name).join("log.jsonl").exists());
+    assert!(node.path("state").join(&node.name).join("journal").exists());
     agent.reload(&node, LOG);
     agent.wait_log("configuration reloaded");
     assert_eq!(agent.logs("need a restart").len(), 0);

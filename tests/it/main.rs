@@ -9,6 +9,7 @@ mod credentials;
 mod dead_disk;
 mod default_state;
 mod delivery;
+mod earlier_state;
 mod empty_keys;
 mod events;
 mod exec;

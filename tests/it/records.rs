@@ -31,8 +31,8 @@ fn events_before_last(agent: &Agent, listener: &str) -> Vec<String> {
     agent.events(listener).into_iter().filter(|event| !event.ends_with(" last")).collect()
 }
 
-fn state_file(node: &Node, listener: &str) -> String {
-    format!("state/{}/{listener}.jsonl", node.name)
+fn state_file(node: &Node, name: &str) -> String {
+    format!("state/{}/{name}", node.name)
 }
 
 #[test]
@@ -165,7 +165,7 @@ fn a_copy_of_the_pod_is_in_no_output() {
     let request = receiver.wait(1).remove(0);
     assert_eq!(request.json()["pods"][0]["annotations"], json!({"network": network}));
     let log = agent.terminate().stderr;
-    for output in [request.body, node.read("out"), node.read(&state_file(&node, "web")), log] {
+    for output in [request.body, node.read("out"), node.read(&state_file(&node, "journal")), log] {
         assert!(output.contains("web") && !output.contains("SECRET"), "{output}");
     }
 }
@@ -182,7 +182,7 @@ fn state_from_0_2_gives_no_change_and_loses_its_copies() {
     };
     fs::create_dir_all(node.path(&format!("state/{}", node.name))).unwrap();
     let header = format!("{{\"format\":1,\"length\":{:<20}}}\n", 0);
-    node.write(&state_file(&node, "a"), &(header + &row(1, "web", &uid) + &row(2, "gone", "u")));
+    node.write(&state_file(&node, "a.jsonl"), &(header + &row(1, "web", &uid) + &row(2, "gone", "u")));
 
     let track = format!("[annotations, annotations.{ROUTES}, annotations.{KAPP}]");
     node.start(&format!(
@@ -194,5 +194,6 @@ fn state_from_0_2_gives_no_change_and_loses_its_copies() {
         Vec::from_iter(events.as_array().unwrap().iter().map(brief)),
         ["deleted missed gone", "created resync web"]
     );
-    assert!(!(payload + &node.read(&state_file(&node, "a"))).contains("SECRET"));
+    let saved = ["a.jsonl", "journal"].map(|name| node.read(&state_file(&node, name))).concat();
+    assert!(saved.contains(&uid) && !(payload + &saved).contains("SECRET"));
 }

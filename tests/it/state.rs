@@ -16,7 +16,7 @@ fn config() -> String {
 }
 
 fn file(node: &Node) -> PathBuf {
-    node.path(&format!("state/{}/log.jsonl", node.name))
+    node.path(&format!("state/{}/journal", node.name))
 }
 
 /// Leaves state for the pods `a`, `b` and `c`, and deletes them.
@@ -154,7 +154,7 @@ fn has_all_of(now: &Value, saved: &Value) -> bool {
 fn the_state_of_0_1_opens_whole() {
     let (node, journal) = (Node::new(), include_str!("../fixtures/state/0.1/log.jsonl"));
     fs::create_dir_all(file(&node).parent().unwrap()).unwrap();
-    fs::write(file(&node), journal).unwrap();
+    fs::write(file(&node).with_file_name("log.jsonl"), journal).unwrap();
     let agent =
         node.start("stateDir: state\nlisteners: [{name: log, exec: {command: [sh, -c, 'cat >got']}}]");
     assert_eq!(agent.logs("damaged"), [Value::Null; 0]);
@@ -169,7 +169,8 @@ fn the_state_of_0_1_opens_whole() {
 fn format_1_opens_whole() {
     let node = Node::new();
     fs::create_dir_all(file(&node).parent().unwrap()).unwrap();
-    fs::write(file(&node), include_str!("../fixtures/state/format-1.jsonl")).unwrap();
+    fs::write(file(&node).with_file_name("log.jsonl"), include_str!("../fixtures/state/format-1.jsonl"))
+        .unwrap();
     let agent =
         node.start("stateDir: state\nlisteners: [{name: log, exec: {command: [sh, -c, 'cat >got']}}]");
     assert_eq!(agent.logs("damaged"), [Value::Null; 0]);
@@ -215,11 +216,51 @@ fn a_damaged_file_is_set_aside_and_what_is_intact_in_it_is_used() {
 
 #[test]
 fn a_newer_format_stops_the_start_and_is_left_alone() {
+    for name in ["journal", "format.json", "other.jsonl"] {
+        let (node, newer) = (left_behind(), "{\"format\":3}\nwhatever comes next\n");
+        fs::write(file(&node).with_file_name(name), newer).unwrap();
+        let before = fs::read(file(&node)).unwrap();
+        assert!(refusal(node.spawn(&config())).contains("has format 3, from a newer podbell"));
+        assert_eq!(fs::read_to_string(file(&node).with_file_name(name)).unwrap(), newer);
+        assert_eq!(fs::read(file(&node)).unwrap(), before);
+    }
+}
+
+#[test]
+fn thirty_two_listeners_share_each_record_and_each_write() {
+    let (node, mut sizes) = (Node::new(), Vec::new());
+    (0..110).for_each(|n| _ = node.create(&format!("pod-{n}")));
+    for count in [1, 32] {
+        let _ = fs::remove_dir_all(node.path("state"));
+        let listener = |n| format!("- {{name: listener-{n}, rateLimit: {{interval: 0s}}, log: }}\n");
+        let agent = node
+            .start(&format!("stateDir: state\nlisteners:\n{}", (0..count).map(listener).collect::<String>()));
+        let files = fs::read_dir(file(&node).parent().unwrap()).unwrap();
+        sizes.push(files.map(|entry| fs::metadata(entry.unwrap().path()).unwrap().len()).sum::<u64>());
+
+        // A write has one line for a pod, and one sync.
+        let before = fs::read_to_string(file(&node)).unwrap().lines().count();
+        node.create(&format!("new-{count}"));
+        until("every listener", || {
+            agent.logs("pod created").iter().filter(|line| line["reason"] == "added").count() == count
+        });
+        assert_eq!(fs::read_to_string(file(&node)).unwrap().lines().count(), before + 1);
+    }
+    assert!(sizes[1] <= 3 * sizes[0], "{sizes:?}");
+}
+
+#[test]
+fn a_removed_listeners_state_outlasts_rewrites_and_restarts() {
     let node = left_behind();
-    let newer = "{\"format\":2}\nwhatever comes next\n";
-    fs::write(file(&node), newer).unwrap();
-    assert!(refusal(node.spawn(&config())).contains("log.jsonl has format 2, from a newer podbell"));
-    assert_eq!(fs::read_to_string(file(&node)).unwrap(), newer);
+    let other = "stateDir: state\nlisteners: [{name: other, log: }]";
+    let agent = node.start(other);
+    assert_eq!(agent.wait_log("not configured")["pods"], 3);
+    fs::remove_file(file(&node)).unwrap();
+    agent.wait_log("state is saved again");
+    drop(agent);
+    let agent = node.start(other);
+    agent.reload(&node, &config());
+    assert_eq!(agent.wait_events(3), ["deleted missed a", "deleted missed b", "deleted missed c"]);
 }
 
 #[test]
@@ -236,7 +277,7 @@ fn a_second_podbell_on_the_directory_is_refused_and_the_first_goes_on() {
 
 /// Runs the agent after `script`, in a mount namespace of its own, which needs no root.
 #[cfg(target_os = "linux")]
-fn after_mounting(node: &Node, script: &str, config: &str) -> Agent {
+pub fn after_mounting(node: &Node, script: &str, config: &str) -> Agent {
     let mut command = isolated("unshare");
     let script = format!("mkdir -p state/{} && {script} && exec \"$@\"", node.name);
     command.args(["--user", "--map-root-user", "--mount", "sh", "-c", &script, "sh", BINARY]);
@@ -267,8 +308,8 @@ fn a_full_disk_holds_up_no_delivery_and_the_save_is_retried() {
     assert_eq!(agent.wait_events(2), ["created resync a", "created added kept"]);
     assert!(agent.metric("podbell_state_save_failures_total") >= 2.0);
     node.delete("a");
-    agent.wait_logs("state is saved again", 2);
+    agent.wait_log("state is saved again");
     let seen_from_inside = format!("/proc/{}/root{}", agent.process.child.id(), file(&node).display());
     assert!(fs::read_to_string(seen_from_inside).unwrap().contains(&kept));
-    assert_eq!(agent.logs("cannot save state").len(), 2, "once for each listener");
+    assert_eq!(agent.logs("cannot save state").len(), 1);
 }

@@ -17,7 +17,7 @@ use crate::{
     logging::{self, Format, Level},
     model::{Event, Notification, Origin, Reason, Time},
     notifier::ConfiguredListener,
-    reconcile::{Action, Cache, Call, Change, Counters, Outcome, Policy, Scheduler, View, WhenFailure},
+    reconcile::{Action, Cache, Call, Change, Counters, Notice, Outcome, Policy, Scheduler, View},
     util::{file, text, yaml},
 };
 
@@ -95,15 +95,16 @@ impl<'a> Rehearsal<'a> {
     fn advance(&mut self, cache: &Cache, changes: Option<&Vec<Change>>) -> Result<(), Exit> {
         let ConfiguredListener { settings, kind } = self.listener;
         if let Some(changes) = changes {
-            self.scheduler.apply(changes, cache, NOW);
+            self.scheduler.handle_changes(changes, cache, NOW);
         } else {
             // There is no node here, so a deleted pod has stopped at once.
             let view = View { waits_for_stop: false, ..settings.policy.view.clone() };
-            self.scheduler.attach(Policy { view, quota: None, ..settings.policy.clone() }, cache, NOW);
+            self.scheduler.handle_policy(Policy { view, quota: None, ..settings.policy.clone() }, cache, NOW);
         }
         let (name, kind, matched) = (&settings.name, kind.name(), self.scheduler.summary().pods);
         print(&format!("\nlistener {name} ({kind}): {matched} of {} pods match\n", cache.entries().len()))?;
-        for WhenFailure { pod, key, cause } in self.scheduler.take_when_failures() {
+        for notice in self.scheduler.poll_notices() {
+            let Notice::MatchFailed { pod, key, cause } = notice else { continue };
             self.failures += 1;
             show("  ", &format!("FAILED: match.{key} on {}: {cause}", pod.title()))?;
         }
@@ -134,12 +135,12 @@ impl<'a> Rehearsal<'a> {
     fn calls(&mut self) -> Vec<Call> {
         let mut calls = Vec::new();
         loop {
-            match self.scheduler.next(NOW) {
+            match self.scheduler.poll_action(NOW) {
                 Action::Call(call) => {
-                    self.scheduler.finish(call.sequence, Outcome::Confirmed, NOW);
+                    self.scheduler.handle_outcome(call.sequence, Outcome::Confirmed, NOW);
                     calls.push(call);
                 }
-                Action::Save(_) | Action::Blocked(_) | Action::Wait(Some(NOW)) => {}
+                Action::Save(_) | Action::Wait(Some(NOW)) => {}
                 Action::Wait(_) => return calls,
             }
         }

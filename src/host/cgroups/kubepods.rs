@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use super::Readings;
+use super::{CgroupError, Readings};
 use crate::model::{
     Pod,
     cgroup::{Layout, Reading},
@@ -31,8 +31,8 @@ impl Kubepods {
         running: &[Arc<Pod>],
         others: &[Arc<Pod>],
         current: Option<&Self>,
-    ) -> Result<Self, String> {
-        fs::read_dir(mount).map_err(|error| format!("cannot read {}: {error}", mount.display()))?;
+    ) -> Result<Self, CgroupError> {
+        fs::read_dir(mount).map_err(|error| unreadable(mount, &error))?;
         let is_v1 = mount.join("pids").is_dir() && !mount.join("cgroup.controllers").exists();
         let root = if is_v1 { mount.join("pids") } else { mount.to_owned() };
         let rank = |found: &Self| {
@@ -44,7 +44,7 @@ impl Kubepods {
             (pods, others, is_current, has_processes(&found.path()), cgroups, Reverse(depth))
         };
         let all = layouts(&root).into_iter().map(|layout| Self { root: root.clone(), layout });
-        all.max_by_key(rank).ok_or_else(|| format!("{} has no kubepods directory", mount.display()))
+        all.max_by_key(rank).ok_or_else(|| CgroupError::NoKubepods(mount.to_owned()))
     }
 
     pub(super) fn path(&self) -> PathBuf {
@@ -61,7 +61,7 @@ impl Kubepods {
     }
 
     pub(super) fn read(&self, pods: &[Arc<Pod>], running: &[Arc<Pod>]) -> Readings {
-        let found: Vec<Result<Reading, String>> = pods.iter().map(|pod| self.read_pod(pod)).collect();
+        let found: Vec<Result<Reading, CgroupError>> = pods.iter().map(|pod| self.read_pod(pod)).collect();
         // Checked afterwards, so that a tree that vanishes in between is noticed.
         let distrust = self.check(running).err();
         let trouble = distrust.clone().or_else(|| found.iter().find_map(|found| found.clone().err()));
@@ -70,7 +70,7 @@ impl Kubepods {
         Readings { readings: readings.collect(), trouble }
     }
 
-    fn read_pod(&self, pod: &Pod) -> Result<Reading, String> {
+    fn read_pod(&self, pod: &Pod) -> Result<Reading, CgroupError> {
         Ok(match self.find(pod)? {
             None => Reading::Absent,
             Some(dir) if has_processes(&dir) == Some(false) => Reading::Empty,
@@ -78,26 +78,24 @@ impl Kubepods {
         })
     }
 
-    fn find(&self, pod: &Pod) -> Result<Option<PathBuf>, String> {
+    fn find(&self, pod: &Pod) -> Result<Option<PathBuf>, CgroupError> {
         for dir in self.layout.possible_paths(pod).map(|path| below(&self.root, &path)) {
             match fs::symlink_metadata(&dir) {
                 Ok(_) => return Ok(Some(dir)),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                Err(error) => return Err(format!("cannot read {}: {error}", dir.display())),
+                Err(error) => return Err(unreadable(&dir, &error)),
             }
         }
         Ok(None)
     }
 
     /// In a wrong tree, every pod would look stopped.
-    fn check(&self, running: &[Arc<Pod>]) -> Result<(), String> {
+    fn check(&self, running: &[Arc<Pod>]) -> Result<(), CgroupError> {
         let kubepods = self.path();
         if !running.is_empty() && !running.iter().any(|pod| self.shows(pod)) && kubepods.is_dir() {
-            return Err(format!("none of the node's running pods has a cgroup in {}", kubepods.display()));
+            return Err(CgroupError::NoPods(kubepods));
         }
-        fs::read_dir(&kubepods)
-            .map(drop)
-            .map_err(|error| format!("cannot read {}: {error}", kubepods.display()))
+        fs::read_dir(&kubepods).map(drop).map_err(|error| unreadable(&kubepods, &error))
     }
 }
 
@@ -131,4 +129,8 @@ fn has_processes(dir: &Path) -> Option<bool> {
 
 fn below(root: &Path, path: &str) -> PathBuf {
     root.join(path.trim_start_matches('/'))
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> CgroupError {
+    CgroupError::Unreadable(path.to_owned(), error.to_string())
 }

@@ -31,10 +31,30 @@ pub(crate) struct CgroupTree {
     worker: Workers,
 }
 
+/// Why podbell cannot see the pods' cgroups.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum CgroupError {
+    #[error("podbell was started without host.cgroups")]
+    NoMount,
+    #[error("cannot read {0}: {1}")]
+    Unreadable(PathBuf, String),
+    #[error("{0} has no kubepods directory")]
+    NoKubepods(PathBuf),
+    #[error("none of the node's running pods has a cgroup in {0}")]
+    NoPods(PathBuf),
+    #[error("reading {0} took over {time}", time = duration::show(READ_TIMEOUT))]
+    Slow(PathBuf),
+}
+
+impl CgroupError {
+    pub(crate) const REMEDY: &str = "mount the node's /sys/fs/cgroup, and name it with host.cgroups or \
+                                     --host-cgroups (in the chart, host.cgroups: true); the kubelet needs cgroupsPerQOS";
+}
+
 #[derive(Clone)]
 struct Choice {
     /// The directory to read, or why there is none.
-    kubepods: Result<Kubepods, String>,
+    kubepods: Result<Kubepods, CgroupError>,
     /// Whether it has ever shown one of the node's pods; `None` while there were none to show.
     has_shown_pods: Option<bool>,
 }
@@ -42,7 +62,7 @@ struct Choice {
 /// One reading for each pod, and why some are `Unknown`.
 pub(crate) struct Readings {
     pub readings: Vec<Reading>,
-    pub trouble: Option<String>,
+    pub trouble: Option<CgroupError>,
 }
 
 impl CgroupTree {
@@ -59,16 +79,16 @@ impl CgroupTree {
     }
 
     /// Fails if there is no kubepods directory.
-    pub(crate) fn exists(&self) -> Result<(), String> {
+    pub(crate) fn exists(&self) -> Result<(), CgroupError> {
         self.choice.lock().kubepods.clone().map(drop)
     }
 
     /// Fails also if that directory has never shown the node's pods, so that a wait would never end.
-    pub(crate) fn is_usable(&self) -> Result<(), String> {
+    pub(crate) fn is_usable(&self) -> Result<(), CgroupError> {
         let Choice { kubepods, has_shown_pods } = self.choice.lock().clone();
         let path = kubepods?.path();
         match has_shown_pods {
-            Some(false) => Err(format!("none of the node's pods has a cgroup in {}", path.display())),
+            Some(false) => Err(CgroupError::NoPods(path)),
             _ => Ok(()),
         }
     }
@@ -84,11 +104,9 @@ impl CgroupTree {
     pub(crate) async fn read(self: &Arc<Self>, pods: Vec<Arc<Pod>>, running: Vec<Arc<Pod>>) -> Readings {
         let (tree, count) = (self.clone(), pods.len());
         let read = self.worker.run(move |_| tree.read_now(&pods, &running));
-        timeout(READ_TIMEOUT, read).await.unwrap_or_else(|_| {
-            let cause =
-                format!("reading {} took over {}", self.mount.display(), duration::show(READ_TIMEOUT));
-            Readings::unknown(count, cause)
-        })
+        timeout(READ_TIMEOUT, read)
+            .await
+            .unwrap_or_else(|_| Readings::unknown(count, CgroupError::Slow(self.mount.clone())))
     }
 
     fn survey_now(&self, running: &[Arc<Pod>], others: &[Arc<Pod>]) {
@@ -130,7 +148,7 @@ impl CgroupTree {
 }
 
 impl Readings {
-    fn unknown(count: usize, cause: String) -> Self {
+    fn unknown(count: usize, cause: CgroupError) -> Self {
         Self { readings: vec![Reading::Unknown; count], trouble: Some(cause) }
     }
 }

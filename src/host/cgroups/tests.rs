@@ -29,7 +29,7 @@ fn kubepods(tree: &CgroupTree) -> String {
 fn read(tree: &CgroupTree, running: &[&str]) -> (Reading, Option<String>) {
     let running: Vec<_> = running.iter().map(|uid| pod(uid)).collect();
     let Readings { readings, trouble } = tree.read_now(&[pod("a-b")], &running);
-    (readings[0], trouble)
+    (readings[0], trouble.map(|trouble| trouble.to_string()))
 }
 
 #[test]
@@ -67,10 +67,12 @@ fn a_mount_that_is_not_the_nodes_tree_has_nothing_to_read() {
     for directories in
         [&[][..], &["system.slice"], &["cgroup/kubepods"], &["pids", "cpu/kubepods"], &["burstable/poda"]]
     {
-        let error = open(mount(directories).path()).exists().unwrap_err();
+        let error = open(mount(directories).path()).exists().unwrap_err().to_string();
         assert!(error.contains("has no kubepods directory"), "{error}");
     }
-    assert!(open(&mount(&[]).path().join("absent")).exists().unwrap_err().contains("No such file"));
+    assert!(
+        open(&mount(&[]).path().join("absent")).exists().unwrap_err().to_string().contains("No such file")
+    );
 }
 
 #[test]

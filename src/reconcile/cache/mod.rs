@@ -104,7 +104,7 @@ impl Cache {
     }
 
     /// An equal record that is held already, or else `pod`.
-    pub(crate) fn share(&self, key: &Key, pod: Arc<Pod>) -> Arc<Pod> {
+    fn share(&self, key: &Key, pod: Arc<Pod>) -> Arc<Pod> {
         let held = self.get(key).into_iter().chain(self.restored.get(key)).find(|held| **held == pod);
         held.cloned().unwrap_or(pod)
     }

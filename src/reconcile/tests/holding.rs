@@ -19,7 +19,8 @@ fn edit(bench: &mut Bench, view: View, restart: bool) -> Vec<String> {
     } else {
         bench.attach(view);
     }
-    bench.scheduler.take_excluded().iter().map(|pod| pod.uid.clone()).collect()
+    let uid = |notice| if let Notice::Excluded(pod) = notice { Some(pod.uid.clone()) } else { None };
+    bench.scheduler.poll_notices().into_iter().filter_map(uid).collect()
 }
 
 #[test]
@@ -58,7 +59,7 @@ fn an_edit_also_forgets_a_pod_whose_delete_is_pending() {
 fn an_edit_keeps_a_pod_whose_create_may_have_run_and_forgets_one_that_waits_for_its_turn() {
     let mut bench = Bench::new(View::default());
     let (view, per_event) = (View { ignores_creates: false, ..hook("role") }, Some(PerEvent::default()));
-    bench.scheduler.attach(Policy { view, per_event, ..Policy::default() }, &bench.cache, NOW);
+    bench.scheduler.handle_policy(Policy { view, per_event, ..Policy::default() }, &bench.cache, NOW);
     bench.update(role("a", "db"));
     bench.update(role("b", "db"));
     bench.call(Outcome::Interrupted);
@@ -127,15 +128,15 @@ fn a_skip_forgets_a_held_pod_for_good_and_leaves_a_followed_one() {
     let mut bench = Bench::new(sticky.clone());
     bench.update(role("a", "db"));
     bench.flush();
-    assert_eq!([(); 2].map(|()| bench.scheduler.skip(Some("a"), NOW).len()), [1, 0]);
+    assert_eq!([(); 2].map(|()| bench.scheduler.handle_skip(Some("a"), NOW).len()), [1, 0]);
     bench.update(role("a", "ci"));
     edit(&mut bench, sticky, true);
-    bench.scheduler.request_resync(NOW);
+    bench.scheduler.handle_resync(NOW);
     bench.delete(role("a", "ci"));
     assert_eq!(([bench.flush(), bench.flush()].concat(), bench.scheduler.saved_rows()), (vec![], vec![]));
 
     let mut bench = Bench::new(View::default());
     bench.update(role("a", "db"));
     bench.flush();
-    assert_eq!((bench.scheduler.skip(Some("a"), NOW).len(), bench.scheduler.pods().len()), (0, 1));
+    assert_eq!((bench.scheduler.handle_skip(Some("a"), NOW).len(), bench.scheduler.pods().len()), (0, 1));
 }

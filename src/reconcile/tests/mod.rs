@@ -27,17 +27,23 @@ impl Bench {
     }
 
     fn attach(&mut self, view: View) {
-        self.scheduler.attach(Policy { view, wants_pods: true, ..Policy::default() }, &self.cache, NOW);
+        self.scheduler.handle_policy(
+            Policy { view, wants_pods: true, ..Policy::default() },
+            &self.cache,
+            NOW,
+        );
     }
 
     fn update(&mut self, pod: impl Into<Observed>) -> bool {
-        self.cache.update(pod.into()).is_some_and(|change| self.scheduler.apply(&[change], &self.cache, NOW))
+        self.cache
+            .update(pod.into())
+            .is_some_and(|change| self.scheduler.handle_changes(&[change], &self.cache, NOW))
     }
 
     fn delete(&mut self, pod: impl Into<Observed>) -> bool {
         self.cache
             .delete(pod.into(), Reason::Removed, NOW)
-            .is_some_and(|change| self.scheduler.apply(&[change], &self.cache, NOW))
+            .is_some_and(|change| self.scheduler.handle_changes(&[change], &self.cache, NOW))
     }
 
     fn restart(&mut self, view: View, list: Vec<Observed>) {
@@ -49,7 +55,7 @@ impl Bench {
 
     fn call(&mut self, outcome: Outcome) -> Option<Call> {
         let call = next_call(&mut self.scheduler, NOW)?;
-        self.scheduler.finish(call.sequence, outcome, NOW);
+        self.scheduler.handle_outcome(call.sequence, outcome, NOW);
         Some(call)
     }
 
@@ -64,9 +70,14 @@ fn restored(rows: Vec<SavedRow>) -> Scheduler {
     Scheduler::new(rows, Counters::default(), NOW)
 }
 
+fn dropped(scheduler: &mut Scheduler) -> Vec<Arc<Pod>> {
+    let pod = |notice| if let Notice::Dropped { pod, .. } = notice { Some(pod) } else { None };
+    scheduler.poll_notices().into_iter().filter_map(pod).collect()
+}
+
 fn next_call(scheduler: &mut Scheduler, now: Time) -> Option<Call> {
     loop {
-        match scheduler.next(now) {
+        match scheduler.poll_action(now) {
             Action::Call(call) => return Some(call),
             Action::Wait(until) if until.is_none_or(|until| until > now) => return None,
             _ => {}
@@ -107,13 +118,18 @@ fn an_update_wakes_only_a_listener_that_follows_records() {
 fn a_requested_resync_unsettles_the_saved_rows_before_any_delete_goes_out() {
     let (mut bench, per_event) =
         (Bench::new(View::default()), Some(PerEvent { once: true, ..PerEvent::default() }));
-    bench.scheduler.attach(Policy { per_event, ..Policy::default() }, &bench.cache, NOW);
+    bench.scheduler.handle_policy(Policy { per_event, ..Policy::default() }, &bench.cache, NOW);
     bench.update(pod("a", "", "Running"));
     assert_eq!([bench.flush(), bench.flush()].concat(), ["created added a"]);
-    bench.scheduler.request_resync(NOW);
+    bench.scheduler.handle_resync(NOW);
     bench.delete(pod("a", "", "Running"));
-    let Action::Save(unsaved) = bench.scheduler.next(NOW) else { panic!("the disk still says confirmed") };
-    assert!(unsaved.sync && matches!(unsaved.rows[..], [SavedRow { mark: None, .. }]));
+    let Action::Save(unsaved) = bench.scheduler.poll_action(NOW) else {
+        panic!("the disk still says confirmed")
+    };
+    assert!(
+        unsaved.sync
+            && matches!(Vec::from_iter(unsaved.rows.values())[..], [Some(SavedRow { mark: None, .. })])
+    );
 }
 
 #[test]
@@ -210,7 +226,7 @@ fn turning_sticky_cancels_the_pending_deletes_of_living_pods() {
 fn a_held_pair_is_saved_and_still_sent_as_a_pair() {
     let mut bench = Bench::new(View::default());
     bench.update(pod("a", "10.0.0.1", "Running"));
-    assert_eq!(bench.scheduler.close(NOW).rows.len(), 1);
+    assert_eq!(bench.scheduler.handle_close(NOW).rows.len(), 1);
     bench.delete(pod("a", "10.0.0.1", "Running"));
     assert_eq!(bench.scheduler.saved_rows().len(), 1);
     assert_eq!(bench.flush(), ["created added a", "deleted removed a"]);
@@ -243,7 +259,7 @@ fn a_thousand_pending_deletes_stop_new_pods_and_the_oldest_unannounced_are_dropp
         bench.delete(numbered(n));
     }
     bench.update(numbered(5000));
-    let dropped: Vec<String> = bench.scheduler.shed().iter().map(|pod| pod.uid.clone()).collect();
+    let dropped: Vec<String> = dropped(&mut bench.scheduler).iter().map(|pod| pod.uid.clone()).collect();
     assert_eq!(dropped, ["1000", "1001"]);
     let first = bench.flush();
     assert!(first.len() == 1000 && first.iter().all(|event| event.starts_with("deleted")));
@@ -274,18 +290,18 @@ fn pods_that_came_and_went_do_not_take_the_pending_deletes_past_the_limit() {
 fn large_records_close_the_door_and_are_dropped_sooner() {
     let annotations = (0..16).map(|n| (n.to_string(), "x".repeat(4000))).collect();
     let large = Pod { annotations, ..pod("", "10.0.0.1", "Running") };
-    let (mut bench, mut dropped) = (Bench::new(View::default()), 0);
+    let (mut bench, mut count) = (Bench::new(View::default()), 0);
     for n in 0..400 {
         let pod = Pod { uid: n.to_string(), name: n.to_string(), ..large.clone() };
         bench.update(pod.clone());
         bench.call(Outcome::Interrupted);
         bench.delete(pod);
-        dropped += bench.scheduler.shed().len();
+        count += dropped(&mut bench.scheduler).len();
     }
     let (saved, held) = (bench.scheduler.saved_rows().len(), bench.scheduler.summary().backlog);
     let in_8_mib = (8 << 20) / large.heap_size();
     assert!(saved.abs_diff(in_8_mib) <= 1 && held.abs_diff(2 * in_8_mib) <= 2, "{saved} {held}");
-    assert_eq!(held + dropped, 400);
+    assert_eq!(held + count, 400);
 }
 
 #[test]
@@ -299,7 +315,7 @@ fn a_shutdown_saves_new_pods_past_the_limit_but_not_without_end() {
         bench.update(numbered(pending));
         bench.delete(numbered(pending));
         bench.call(Outcome::Interrupted);
-        bench.scheduler.close(NOW);
+        bench.scheduler.handle_close(NOW);
         assert_eq!(bench.scheduler.summary().all_planned, remembered);
         bench.restart(View::default(), Vec::new());
         assert_eq!(bench.flush().len(), pending + usize::from(remembered));
@@ -363,7 +379,7 @@ fn listeners_share_records() {
     let mut bench = Bench::new(View::default());
     bench.update(pod("a", "10.0.0.1", "Running"));
     let mut other = restored(Vec::new());
-    other.attach(Policy { view: has_ip(), ..Policy::default() }, &bench.cache, NOW);
-    let [ours, theirs] = [&bench.scheduler, &other].map(|scheduler| scheduler.ledger.pods().next().unwrap());
-    assert!(Arc::ptr_eq(ours, theirs));
+    other.handle_policy(Policy { view: has_ip(), ..Policy::default() }, &bench.cache, NOW);
+    let [ours, theirs] = [&bench.scheduler, &other].map(|scheduler| scheduler.pods().remove(0));
+    assert!(Arc::ptr_eq(&ours, &theirs));
 }

@@ -27,12 +27,16 @@ impl Lab {
 
     fn attach(&mut self) {
         let per_event = Some(PerEvent { concurrency: self.concurrency, ..PerEvent::default() });
-        self.bench.scheduler.attach(Policy { per_event, ..Policy::default() }, &self.bench.cache, self.now);
+        self.bench.scheduler.handle_policy(
+            Policy { per_event, ..Policy::default() },
+            &self.bench.cache,
+            self.now,
+        );
     }
 
     fn change(&mut self, change: impl FnOnce(&mut Cache) -> Option<Change>) {
         let change = change(&mut self.bench.cache).unwrap();
-        self.bench.scheduler.apply(&[change], &self.bench.cache, self.now);
+        self.bench.scheduler.handle_changes(&[change], &self.bench.cache, self.now);
     }
 
     fn create(&mut self, uid: &str) {
@@ -52,7 +56,7 @@ impl Lab {
         let call = self.start()?;
         let name = short(&call);
         let outcome = if name.contains("bad") { FAILED } else { Outcome::Confirmed };
-        self.bench.scheduler.finish(call.sequence, outcome, self.now);
+        self.bench.scheduler.handle_outcome(call.sequence, outcome, self.now);
         Some(name)
     }
 
@@ -77,7 +81,7 @@ fn live_changes_go_before_a_resync_and_that_before_retries_with_deletes_first() 
     lab.delete("bad2");
     assert_eq!(lab.call().unwrap(), "-bad2");
     lab.now += MINUTE;
-    lab.bench.scheduler.request_resync(lab.now);
+    lab.bench.scheduler.handle_resync(lab.now);
     lab.create("new");
     lab.delete("z");
     assert_eq!(lab.calls(), "-z +new +a -bad2 +bad1");
@@ -127,7 +131,7 @@ fn nothing_starves_behind_endless_live_changes_resyncs_and_failing_deletes() {
             // Twice as much as it can deliver, for as long as the ledger has room.
             lab.create(&format!("brief{n}"));
             lab.delete(&format!("brief{n}"));
-            lab.bench.scheduler.ledger.request_resync();
+            lab.bench.scheduler.ledger.cx.resyncs.request();
             calls.extend(lab.call());
         }
         let wanted = many.iter().map(|uid| format!("+{uid}")).chain(["+stays".into(), "+bad-create".into()]);
@@ -141,14 +145,14 @@ fn a_pod_that_flaps_behind_a_slow_call_adds_nothing_to_the_backlog() {
     let mut lab = Lab::new(1, &["slow"]);
     let (view, per_event) =
         (View { track: vec![Track::Phase], ..View::default() }, Some(PerEvent::default()));
-    lab.bench.scheduler.attach(Policy { view, per_event, ..Policy::default() }, &lab.bench.cache, NOW);
+    lab.bench.scheduler.handle_policy(Policy { view, per_event, ..Policy::default() }, &lab.bench.cache, NOW);
     let slow = lab.start().unwrap();
     for phase in 0..100 {
         lab.change(|cache| cache.update(Pod { phase: phase.to_string(), ..named("flaps") }.into()));
         assert!(lab.start().is_none());
     }
     assert_eq!(lab.bench.scheduler.saved_rows().len(), 2, "it is saved while it waits");
-    lab.bench.scheduler.finish(slow.sequence, Outcome::Confirmed, NOW);
+    lab.bench.scheduler.handle_outcome(slow.sequence, Outcome::Confirmed, NOW);
     let last = lab.start().unwrap();
     assert_eq!((last.events[0].pod.phase.as_str(), lab.bench.scheduler.summary().backlog), ("99", 1));
 }
@@ -158,7 +162,7 @@ fn a_call_that_waited_carries_the_newest_record() {
     let mut lab = Lab::new(1, &["a", "b"]);
     lab.call();
     lab.change(|cache| cache.update(Pod { ips: vec!["10.0.0.1".into()], ..named("b") }.into()));
-    assert!(matches!(lab.bench.scheduler.next(NOW), Action::Save(unsaved) if unsaved.sync));
+    assert!(matches!(lab.bench.scheduler.poll_action(NOW), Action::Save(unsaved) if unsaved.sync));
     assert_eq!(lab.start().unwrap().events[0].pod.ips, ["10.0.0.1"]);
 }
 
@@ -166,9 +170,9 @@ fn a_call_that_waited_carries_the_newest_record() {
 fn a_resync_repeats_a_create_that_was_under_way_when_it_was_asked_for() {
     let mut lab = Lab::new(2, &["a"]);
     let first = lab.start().unwrap();
-    let id = lab.bench.scheduler.request_resync(NOW);
+    let id = lab.bench.scheduler.handle_resync(NOW);
     assert!(lab.start().is_none());
-    lab.bench.scheduler.finish(first.sequence, Outcome::Confirmed, NOW);
+    lab.bench.scheduler.handle_outcome(first.sequence, Outcome::Confirmed, NOW);
     assert_eq!(lab.bench.scheduler.resynced(), id - 1);
     assert_eq!((lab.calls(), lab.bench.scheduler.resynced()), ("+a".into(), id));
 }

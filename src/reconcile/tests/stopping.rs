@@ -28,8 +28,12 @@ impl Bench {
         let mut reports = Vec::new();
         for &(second, reading) in readings {
             for pod in self.scheduler.stopping_pods() {
-                let report = self.scheduler.record_reading(&pod, reading, Duration::from_secs(second));
-                reports.extend(report.map(|report| (second, report.progress)));
+                self.scheduler.handle_reading(&pod, reading, Duration::from_secs(second));
+            }
+            for notice in self.scheduler.poll_notices() {
+                if let Notice::Stopping { progress, .. } = notice {
+                    reports.push((second, progress));
+                }
             }
         }
         reports
@@ -89,7 +93,7 @@ fn a_successor_is_announced_at_once_last_in_a_resync_and_again_after_the_delete(
         let (mut bench, uid) = (after_deleting(waiting(), old.clone()), new.uid.clone());
         bench.update(new);
         assert_eq!(bench.flush(), [format!("created added {uid}")]);
-        bench.scheduler.request_resync(NOW);
+        bench.scheduler.handle_resync(NOW);
         let call = bench.call(Outcome::Confirmed).unwrap();
         let announced: Vec<_> =
             call.events.iter().map(|event| (event.pod.uid.as_str(), event.pod.terminating)).collect();
@@ -109,8 +113,13 @@ fn a_restart_waits_only_for_the_pods_that_may_still_run() {
         bench.update(pod("a", "", "Pending"));
         bench.flush();
         bench.update(pod("a", "", "Running"));
-        let Action::Save(unsaved) = bench.scheduler.next(NOW) else { panic!("its start is not saved") };
-        bench = Bench { cache: Cache::default(), scheduler: restored(unsaved.rows) };
+        let Action::Save(unsaved) = bench.scheduler.poll_action(NOW) else {
+            panic!("its start is not saved")
+        };
+        bench = Bench {
+            cache: Cache::default(),
+            scheduler: restored(unsaved.rows.into_values().flatten().collect()),
+        };
         bench.read(&[(0, reading)]);
         bench.attach(view);
         assert_eq!(bench.flush(), [resync]);
@@ -154,7 +163,7 @@ fn an_old_mirror_waits_for_its_static_pod_with_no_warning_until_it_is_skipped() 
     assert_eq!(bench.flush(), ["created added new"]);
     assert_eq!(bench.read(&[(0, Present), (9999, Present)]), [(0, Waiting)]);
     assert_eq!(bench.scheduler.summary().stopping, 0);
-    let skipped = bench.scheduler.skip(None, NOW);
+    let skipped = bench.scheduler.handle_skip(None, NOW);
     assert_eq!(skipped.iter().map(|pending| pending.state).collect::<Vec<_>>(), [EventState::Stopping]);
     assert_eq!(bench.flush(), [""; 0]);
     bench.restart(waiting(), vec![mirror("new").into()]);

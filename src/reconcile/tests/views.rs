@@ -34,8 +34,9 @@ fn a_when_that_fails_leaves_its_pod_as_it_was_and_is_reported_once() {
         bench.update(pod);
     }
     assert_eq!(bench.flush(), ["created added other"]);
-    let failed: Vec<String> =
-        bench.scheduler.take_when_failures().iter().map(|one| one.pod.uid.clone()).collect();
+    let uid =
+        |notice| if let Notice::MatchFailed { pod, .. } = notice { Some(pod.uid.clone()) } else { None };
+    let failed: Vec<String> = bench.scheduler.poll_notices().into_iter().filter_map(uid).collect();
     assert_eq!(failed, ["in", "new", "out"]);
     bench.restart(view, broken("x").into());
     assert_eq!(bench.flush(), ["deleted missed other", "created resync in"]);
@@ -117,7 +118,11 @@ fn once_does_not_hide_that_an_address_has_passed_on_during_a_restart() {
         let per_event = Some(PerEvent { once: true, ..PerEvent::default() });
         (bench.scheduler, bench.cache) = (restored(bench.scheduler.saved_rows()), Cache::default());
         bench.cache.replace(pods.map(Observed::from).into(), Reason::Missed, NOW);
-        bench.scheduler.attach(Policy { view: has_ip(), per_event, ..Policy::default() }, &bench.cache, NOW);
+        bench.scheduler.handle_policy(
+            Policy { view: has_ip(), per_event, ..Policy::default() },
+            &bench.cache,
+            NOW,
+        );
         [(); 3].map(|()| bench.flush()).concat()
     };
     assert_eq!(run([later.clone(), earlier.clone()]), ["created resync b-earlier", "created resync a-later"]);

@@ -30,7 +30,7 @@ expect "it is not root" prints 65532 inside id -u
 expect "it has no capabilities" shows '^CapBnd:\s0+$' inside cat /proc/1/status
 expect "it has a seccomp filter" shows '^Seccomp:\s2$' inside cat /proc/1/status
 expect "its root is read-only" shows '^\S+ / \S+ ro,' inside cat /proc/1/mounts
-eventually "it keeps state on the host" inside grep -q "$(uid first)" "/var/lib/podbell/$NODE1/events.jsonl"
+eventually "it keeps state on the host" inside grep -q "$(uid first)" "/var/lib/podbell/$NODE1/journal"
 
 metric_names() { grep -oE '\bpodbell_[a-z_]+' "$@" | sed -E 's/_(bucket|sum|count)$//' | sort -u; }
 expect "it serves exactly the metrics that the manual and the alerts name" \

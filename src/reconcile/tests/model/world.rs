@@ -18,8 +18,8 @@ use crate::{
         Container, Event, EventKind, Match, Pod, Reason, Selector, Time, api::EventState, cgroup::Reading,
     },
     reconcile::{
-        Action, Cache, Call, Change, Counters, Disposition, Mark, Observed, Outcome, PendingEvent, PerEvent,
-        Policy, RowId, SavedRow, Scheduler, Unsaved, View,
+        Action, Cache, Call, Change, Counters, Disposition, Mark, Notice, Observed, Outcome, PendingEvent,
+        PerEvent, Policy, RowId, SavedRow, Scheduler, Unsaved, View,
         tests::{next_call, running_container},
     },
 };
@@ -136,7 +136,7 @@ impl World {
                 self.observe(&changes);
             }
             Op::Resync => {
-                self.scheduler.request_resync(self.now);
+                self.scheduler.handle_resync(self.now);
                 self.forget_confirmations();
                 self.reference.skipped.retain(|(_, kind)| *kind == EventKind::Deleted);
             }
@@ -208,7 +208,10 @@ impl World {
                 }
             });
         }
-        if self.settings.concurrency > 0 && !self.settings.limited && !self.scheduler.ledger.is_full() {
+        if self.settings.concurrency > 0
+            && !self.settings.limited
+            && !self.scheduler.ledger.table.departures.reach_limit(1)
+        {
             let backlog = self.scheduler.backlog(self.now);
             let starved = backlog
                 .iter()
@@ -221,8 +224,8 @@ impl World {
         }
         let (summary, ledger) = (self.scheduler.summary(), &self.scheduler.ledger);
         assert_eq!(
-            (summary.backlog, summary.failing, ledger.resynced()),
-            (0, false, ledger.resync_requested)
+            (summary.backlog, summary.failing, self.scheduler.resynced()),
+            (0, false, ledger.cx.resyncs.requested)
         );
         assert_eq!(self.disk.len(), self.reference.view.len() + self.reference.holds.forgotten.len());
         self.reference.check_settled();
@@ -245,26 +248,35 @@ impl World {
     fn observe(&mut self, changes: &[Change]) {
         self.watching = true;
         self.reference.observe(self.server.values());
-        self.scheduler.apply(changes, &self.cache, self.now);
-        self.bystander.apply(changes, &self.cache, self.now);
-        self.shed();
+        self.scheduler.handle_changes(changes, &self.cache, self.now);
+        self.bystander.handle_changes(changes, &self.cache, self.now);
+        self.take_notices();
         while let Some(call) = next_call(&mut self.bystander, self.now) {
-            self.bystander.finish(call.sequence, Outcome::Confirmed, self.now);
+            self.bystander.handle_outcome(call.sequence, Outcome::Confirmed, self.now);
         }
         let bystander = self.bystander.summary();
         assert_eq!((bystander.pods, bystander.backlog), (self.server.len(), 0), "promise 5");
     }
 
-    fn shed(&mut self) {
-        for dropped in self.scheduler.shed() {
-            assert!(
-                !self.reference.view.contains_key(&dropped.uid)
-                    || self.reference.stops.contains(&dropped.uid)
-            );
-            self.reference.unannounced.remove(&dropped.uid);
-            self.reference.stops.remove(&dropped.uid);
+    /// Returns the pods that an edit has made it forget.
+    fn take_notices(&mut self) -> BTreeSet<String> {
+        let mut excluded = BTreeSet::new();
+        for notice in self.scheduler.poll_notices() {
+            match notice {
+                Notice::Dropped { pod, .. } => {
+                    assert!(
+                        !self.reference.view.contains_key(&pod.uid)
+                            || self.reference.stops.contains(&pod.uid)
+                    );
+                    self.reference.unannounced.remove(&pod.uid);
+                    self.reference.stops.remove(&pod.uid);
+                }
+                Notice::Excluded(pod) => drop(excluded.insert(pod.uid.clone())),
+                _ => {}
+            }
         }
         self.update_stops();
+        excluded
     }
 
     fn poll(&mut self) {
@@ -275,7 +287,7 @@ impl World {
 
     fn read_cgroups(&mut self) {
         for pod in self.scheduler.stopping_pods().iter().filter(|_| self.view.waits_for_stop) {
-            self.scheduler.record_reading(pod, read(&self.cgroups, &pod.uid), self.now);
+            self.scheduler.handle_reading(pod, read(&self.cgroups, &pod.uid), self.now);
         }
     }
 
@@ -286,10 +298,10 @@ impl World {
     }
 
     fn check(&mut self) {
-        let view = self.scheduler.ledger.pods().map(|pod| (pod.uid.clone(), Pod::clone(pod)));
+        let view = self.scheduler.pods().into_iter().map(|pod| (pod.uid.clone(), Pod::clone(&pod)));
         assert_eq!(view.collect::<BTreeMap<_, _>>(), self.reference.view);
         // The pending deletes, what a plan and a shutdown add to them, the unannounced, and what was in the view.
-        let departed = self.scheduler.ledger.gone.len() + self.scheduler.ledger.stopping.len();
+        let departed = self.scheduler.ledger.table.departures.iter().len();
         assert!(departed <= 4 * LIMIT + 2 * NAMES as usize, "promise 6");
         let saved: BTreeSet<&String> = self.disk.values().map(|row| &row.pod.uid).collect();
         let unsaved = |uid: &&String| !saved.contains(uid) && !self.reference.view.contains_key(*uid);
@@ -316,11 +328,11 @@ impl World {
     /// The agent starts, with what the disk has.
     fn start(&mut self) {
         self.scheduler = Scheduler::new(self.disk.values().cloned().collect(), Counters::default(), self.now);
-        self.scheduler.ledger.limit.rows = LIMIT;
+        self.scheduler.ledger.table.departures.limit.rows = LIMIT;
         self.bystander = Scheduler::new(Vec::new(), Counters::default(), self.now);
         self.cache = Cache::default();
         self.cache.replace(self.list(), Reason::Missed, self.now);
-        self.bystander.attach(Policy::default(), &self.cache, self.now);
+        self.bystander.handle_policy(Policy::default(), &self.cache, self.now);
         let rows = self.disk.values().filter(|row| row.mark != Some(Mark::Forgotten));
         let saved: Vec<Pod> = rows.map(|row| Pod::clone(&row.pod)).collect();
         self.reference.restart(saved.iter().map(|pod| pod.uid.clone()));
@@ -366,10 +378,8 @@ impl World {
             per_event: (concurrency > 0).then_some(per_event),
             wants_pods: false,
         };
-        self.scheduler.attach(policy, &self.cache, self.now);
-        let forgotten = self.scheduler.take_excluded().into_iter().map(|pod| pod.uid.clone());
-        assert_eq!(forgotten.collect::<BTreeSet<_>>(), excluded, "an edit takes back the wrong pods");
-        self.shed();
+        self.scheduler.handle_policy(policy, &self.cache, self.now);
+        assert_eq!(self.take_notices(), excluded, "an edit takes back the wrong pods");
         if !once || concurrency == 0 {
             self.forget_confirmations();
         }
@@ -383,7 +393,7 @@ impl World {
         while !self.running.is_empty() {
             self.end(0, Fate::CutOff);
         }
-        let unsaved = self.scheduler.close(self.now);
+        let unsaved = self.scheduler.handle_close(self.now);
         self.save(unsaved);
         self.settings = settings;
     }
@@ -395,7 +405,7 @@ impl World {
 
     /// Returns whether there is more to do now.
     fn next(&mut self) -> bool {
-        match self.scheduler.next(self.now) {
+        match self.scheduler.poll_action(self.now) {
             Action::Save(unsaved) => {
                 let before: Vec<RowId> = self.disk.keys().copied().collect();
                 self.save(unsaved);
@@ -424,7 +434,6 @@ impl World {
                 assert!(self.running.len() < self.settings.concurrency.max(1));
                 self.running.push(call);
             }
-            Action::Blocked(_) => {}
             Action::Wait(until) => return until.is_some_and(|until| until <= self.now),
         }
         true
@@ -434,7 +443,7 @@ impl World {
         while self.next() {}
         if self.running.len() < self.settings.concurrency
             && !self.settings.limited
-            && !self.scheduler.ledger.is_full()
+            && !self.scheduler.ledger.table.departures.reach_limit(1)
         {
             let backlog = self.pending();
             // A step may still wait behind one that was under way, where a fresh plan would put it first.
@@ -453,9 +462,11 @@ impl World {
         }
     }
 
-    fn save(&mut self, Unsaved { rows, forget, sync }: Unsaved) {
-        self.disk.extend(rows.into_iter().map(|row| (row.id, row)));
-        self.disk.retain(|id, _| !forget.contains(id));
+    fn save(&mut self, Unsaved { rows, sync }: Unsaved) {
+        for (id, row) in rows {
+            self.disk.remove(&id);
+            self.disk.extend(row.map(|row| (id, row)));
+        }
         if sync {
             self.synced = self.disk.clone();
         }
@@ -469,8 +480,10 @@ impl World {
             Fate::AppliedButFailed | Fate::Lost => Outcome::Failed { cause: "no", retry_after: None },
             Fate::CutOff => Outcome::Interrupted,
         };
-        let abandoned =
-            matches!(self.scheduler.finish(call.sequence, outcome, self.now), Disposition::Abandoned { .. });
+        let abandoned = matches!(
+            self.scheduler.handle_outcome(call.sequence, outcome, self.now),
+            Disposition::Abandoned { .. }
+        );
         let still_pending = self.pending();
         for event in &call.events {
             let (identity, created) = (self.reference.identity(&event.pod), event.kind == EventKind::Created);
@@ -498,7 +511,7 @@ impl World {
     fn skip(&mut self, uid: Option<&String>) {
         let mut expected = self.scheduler.backlog(self.now);
         expected.retain(|pending| uid.is_none_or(|uid| pending.event.pod.uid == *uid));
-        let mut skipped = self.scheduler.skip(uid.map(String::as_str), self.now);
+        let mut skipped = self.scheduler.handle_skip(uid.map(String::as_str), self.now);
         let forgotten =
             skipped.pop_if(|pending| pending.state == EventState::Held).map(|pending| pending.event.pod);
         assert!(

@@ -1,0 +1,19 @@
+//! What the listeners of one agent have in common.
+
+use std::sync::Arc;
+
+use super::{cgroups::Cgroups, saver::Saves};
+use crate::{index::PodIndex, k8s::Recorder, metrics::Metrics, model::Origin};
+
+#[derive(Clone)]
+pub(crate) struct Shared {
+    pub origin: Origin,
+    pub index: Arc<PodIndex>,
+    pub metrics: Arc<Metrics>,
+    pub cgroups: Arc<Cgroups>,
+    pub recorder: Recorder,
+    /// `None` without state.
+    pub saves: Option<Saves>,
+    /// Why there is no state, unless the user has chosen that.
+    pub no_state: Option<String>,
+}

@@ -1,0 +1,94 @@
+//! Format 1, which has a file `<listener>.jsonl` for each listener.
+//!
+//! Such a file stays as it is until the journal has its rows. A marker then takes its place, which makes earlier
+//! releases refuse the directory. After a crash in between, its rows are merged again.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    fs, io,
+    os::unix::fs::symlink,
+    path::Path,
+    sync::Arc,
+};
+
+use serde::Deserialize;
+use tracing::info;
+
+use super::{
+    Rows, StateError,
+    lines::{self, Condition, FORMAT},
+};
+use crate::{
+    model::{Pod, SavedPod},
+    reconcile::{Mark, RowId, SavedRow},
+    util::atomic,
+};
+
+/// What each marker links to, so that markers take no space.
+const FORMAT_FILE: &str = "format.json";
+
+/// With no `pod`, it removes the row.
+#[derive(Deserialize)]
+struct Entry {
+    row: RowId,
+    pod: Option<SavedPod>,
+    mark: Option<Mark>,
+}
+
+/// The listeners that have a file or a marker.
+pub(super) fn listeners(dir: &Path) -> Vec<String> {
+    let names = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.file_name());
+    names.filter_map(|name| Some(name.to_str()?.strip_suffix(".jsonl")?.to_owned())).collect()
+}
+
+/// Adds to `rows` the pods that only files of format 1 have. Returns whether there were such files.
+pub(super) fn merge(dir: &Path, rows: &mut Rows) -> Result<bool, StateError> {
+    // Each file has its own copy of a record.
+    let mut records: BTreeMap<String, Arc<Pod>> = BTreeMap::new();
+    let mut share = |pod: Arc<Pod>| {
+        let shared = records.entry(pod.uid.clone()).or_insert_with(|| pod.clone());
+        if *shared != pod {
+            *shared = pod;
+        }
+        shared.clone()
+    };
+    let mut has_imported = false;
+    for listener in listeners(dir) {
+        let (path, mut found) = (dir.join(format!("{listener}.jsonl")), BTreeMap::new());
+        let condition = lines::read(&path, 1, |text| {
+            match serde_json::from_str(text)? {
+                Entry { row, pod: Some(pod), mark } => drop(found.insert(row, (share(pod.into_pod()), mark))),
+                Entry { row, pod: None, .. } => drop(found.remove(&row)),
+            }
+            Ok(())
+        })?;
+        match condition {
+            Condition::Absent => continue,
+            Condition::Damaged(cause) => lines::set_aside(&path, &cause, found.len()),
+            Condition::Whole { .. } | Condition::Torn => {}
+        }
+        info!(listener, pods = found.len(), "importing the state of an earlier release");
+        let rows = rows.entry(listener).or_default();
+        let known: HashSet<String> = rows.iter().map(|row| row.pod.uid.clone()).collect();
+        let next = rows.iter().map(|row| row.id).max().unwrap_or(0).saturating_add(1);
+        let new = found.into_values().filter(|(pod, _)| !known.contains(&pod.uid)).zip(next..=RowId::MAX);
+        rows.extend(new.map(|((pod, mark), id)| SavedRow { id, pod, mark, first_match: None }));
+        has_imported = true;
+    }
+    Ok(has_imported)
+}
+
+/// Only once the journal has the listener's rows.
+pub(super) fn mark(dir: &Path, listener: &str) -> io::Result<()> {
+    if !dir.join(FORMAT_FILE).exists() {
+        atomic::write(&dir.join(FORMAT_FILE), |out| writeln!(out, r#"{{"format":{FORMAT}}}"#))?;
+    }
+    let (path, draft) = (dir.join(format!("{listener}.jsonl")), dir.join(".marker"));
+    if path.is_symlink() {
+        return Ok(());
+    }
+    // A crash may have left one.
+    let _ = fs::remove_file(&draft);
+    symlink(FORMAT_FILE, &draft)?;
+    fs::rename(&draft, path)
+}

@@ -1,0 +1,227 @@
+//! The node's journal, in format 2. A save appends, so its cost does not grow with the view.
+//!
+//! An entry gives some listeners' rows one record, which is spelled out only the first time. With no record, it
+//! removes those rows. Fields are only ever added.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    fs::OpenOptions,
+    hash::{BuildHasher, RandomState},
+    io::{self, BufWriter, Seek, SeekFrom, Write},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::{
+    Rows, StateError,
+    lines::{self, Condition, FORMAT},
+};
+use crate::{
+    model::{Pod, SavedPod},
+    reconcile::{Mark, RowId, SavedRow, Unsaved},
+    util::atomic,
+};
+
+/// Spares a small file from being rewritten every few events.
+pub(super) const SPARE: usize = 128;
+
+type RecordId = usize;
+
+pub(super) struct Journal {
+    pub path: PathBuf,
+    /// `None` while there is no whole file to append to.
+    tail: Option<Tail>,
+}
+
+/// What an append must know of the file.
+#[derive(Default)]
+struct Tail {
+    length: u64,
+    /// By a hash of their text, which holds no record in memory. Its key is random, so no pod can choose a collision.
+    records: HashMap<u64, RecordId>,
+    hasher: RandomState,
+    written: Count,
+    /// What was live when that was last known.
+    live: Count,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Count {
+    records: usize,
+    rows: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    record: Option<RecordId>,
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    pod: Option<&'a RawValue>,
+    rows: Vec<EntryRow<'a>>,
+}
+
+/// A listener's name and the row's ID. It is an array because each pod has one for each listener.
+#[derive(Serialize, Deserialize)]
+struct EntryRow<'a>(&'a str, RowId, #[serde(default, skip_serializing_if = "Extra::is_empty")] Extra);
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Extra {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mark: Option<Mark>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    first_match: Option<RecordId>,
+}
+
+impl Journal {
+    /// It reads the file twice, so that outdated records take no memory.
+    pub(super) fn open(path: PathBuf) -> Result<(Self, Rows, Condition), StateError> {
+        let (mut tail, mut spelled_out) = (Tail::default(), HashSet::new());
+        let mut found: BTreeMap<String, BTreeMap<RowId, (RecordId, Extra)>> = BTreeMap::new();
+        let condition = lines::read(&path, FORMAT, |text| {
+            let Entry { record, pod, rows } = serde_json::from_str(text)?;
+            spelled_out.extend(pod.and(record));
+            tail.written.rows += rows.len();
+            for EntryRow(listener, id, extra) in rows {
+                let rows = found.entry(listener.to_owned()).or_default();
+                match record {
+                    // Where the record's own line is lost, the row stays as it was.
+                    Some(record) => {
+                        rows.extend(spelled_out.contains(&record).then_some((id, (record, extra))))
+                    }
+                    None => drop(rows.remove(&id)),
+                }
+            }
+            Ok(())
+        })?;
+
+        let in_use = found
+            .values()
+            .flat_map(BTreeMap::values)
+            .flat_map(|(record, extra)| [Some(*record), extra.first_match]);
+        let (in_use, mut records): (HashSet<RecordId>, _) = (in_use.flatten().collect(), HashMap::new());
+        let second = lines::read(&path, FORMAT, |text| {
+            if let Entry { record: Some(id), pod: Some(pod), .. } = serde_json::from_str(text)?
+                && in_use.contains(&id)
+            {
+                records.insert(id, serde_json::from_str::<SavedPod>(pod.get())?.into_pod());
+                tail.records.insert(tail.hasher.hash_one(pod.get()), id);
+            }
+            Ok(())
+        })?;
+        let condition = if matches!(condition, Condition::Whole { .. }) { second } else { condition };
+
+        let row = |(id, (record, Extra { mark, first_match })): (RowId, (RecordId, Extra))| {
+            let first_match = first_match.and_then(|first| records.get(&first).cloned());
+            Some(SavedRow { id, pod: records.get(&record)?.clone(), mark, first_match })
+        };
+        let rows: Rows = found
+            .into_iter()
+            .map(|(name, rows)| (name, rows.into_iter().filter_map(row).collect()))
+            .collect();
+        tail.written.records = spelled_out.into_iter().max().map_or(0, |last| last.saturating_add(1));
+        tail.live = Count { records: records.len(), rows: rows.values().map(Vec::len).sum() };
+        let tail =
+            if let Condition::Whole { length } = condition { Some(Tail { length, ..tail }) } else { None };
+        Ok((Self { path, tail }, rows, condition))
+    }
+
+    /// Whether the next save must be a `rewrite`: the file is missing, torn, or mostly outdated.
+    pub(super) fn wants_rewrite(&self) -> bool {
+        self.tail.as_ref().is_none_or(|Tail { written, live, .. }| {
+            written.rows > 2 * live.rows + SPARE || written.records > 2 * live.records + SPARE
+        })
+    }
+
+    /// Even with nothing to add, it fails if the file is gone.
+    pub(super) fn append(&mut self, changes: &BTreeMap<String, Unsaved>) -> io::Result<()> {
+        let mut tail = self.tail.take().ok_or(io::ErrorKind::NotFound)?;
+        let mut file = OpenOptions::new().write(true).open(&self.path)?;
+        if file.seek(SeekFrom::End(0))? != tail.length {
+            return Err(io::Error::other("something else has changed the file"));
+        }
+        let all = || {
+            changes.iter().flat_map(|(name, unsaved)| {
+                unsaved.rows.iter().map(move |(id, row)| (name.as_str(), *id, row))
+            })
+        };
+        let mut out = BufWriter::new(&file);
+        tail.write_rows(&mut out, all().filter_map(|(name, _, row)| Some((name, row.as_ref()?))).collect())?;
+        let removed = all().filter(|(.., row)| row.is_none());
+        let rows: Vec<EntryRow<'_>> =
+            removed.map(|(name, id, _)| EntryRow(name, id, Extra::default())).collect();
+        tail.written.rows += rows.len();
+        if !rows.is_empty() {
+            lines::write(&mut out, &Entry { record: None, pod: None, rows })?;
+        }
+        tail.length = out.stream_position()?;
+        if changes.values().any(|unsaved| unsaved.sync) {
+            file.sync_data()?;
+            lines::write_length(&file, tail.length)?;
+        }
+        self.tail = Some(tail);
+        Ok(())
+    }
+
+    /// Replaces the file, atomically, with one that holds just `rows`.
+    pub(super) fn rewrite(&mut self, rows: &Rows) -> io::Result<()> {
+        self.tail = None;
+        let mut tail = Tail::default();
+        let all = rows.iter().flat_map(|(name, rows)| rows.iter().map(move |row| (name.as_str(), row)));
+        let mut file = atomic::write(&self.path, |out| {
+            out.write_all(lines::header(FORMAT, 0).as_bytes())?;
+            tail.write_rows(out, all.collect())
+        })?;
+        (tail.length, tail.live) = (file.stream_position()?, tail.written);
+        lines::write_length(&file, tail.length)?;
+        self.tail = Some(tail);
+        Ok(())
+    }
+}
+
+impl Tail {
+    /// One entry for each record, with all of its rows.
+    fn write_rows(&mut self, out: &mut dyn Write, mut rows: Vec<(&str, &SavedRow)>) -> io::Result<()> {
+        self.written.rows += rows.len();
+        rows.sort_by_key(|(_, row)| (&row.pod.name, Arc::as_ptr(&row.pod)));
+        for group in rows.chunk_by(|(_, a), (_, b)| Arc::ptr_eq(&a.pod, &b.pod)) {
+            let pod = &group[0].1.pod;
+            let (record, text) = self.number(pod)?;
+            let mut rows = Vec::new();
+            for (listener, SavedRow { id, mark, first_match, .. }) in group {
+                let first_match = match first_match {
+                    Some(first) if first != pod => Some(self.write_record(out, first)?),
+                    first => first.as_ref().map(|_| record),
+                };
+                rows.push(EntryRow(listener, *id, Extra { mark: *mark, first_match }));
+            }
+            lines::write(out, &Entry { record: Some(record), pod: text.as_deref(), rows })?;
+        }
+        Ok(())
+    }
+
+    fn write_record(&mut self, out: &mut dyn Write, pod: &Arc<Pod>) -> io::Result<RecordId> {
+        let (record, text) = self.number(pod)?;
+        if text.is_some() {
+            lines::write(out, &Entry { record: Some(record), pod: text.as_deref(), rows: Vec::new() })?;
+        }
+        Ok(record)
+    }
+
+    /// A record's number, and its text if the file does not have it yet.
+    fn number(&mut self, pod: &Arc<Pod>) -> io::Result<(RecordId, Option<Box<RawValue>>)> {
+        let (text, next) = (to_raw_value(&SavedPod::from(pod))?, self.written.records);
+        let record = *self.records.entry(self.hasher.hash_one(text.get())).or_insert(next);
+        self.written.records += usize::from(record == next);
+        Ok((record, (record == next).then_some(text)))
+    }
+}
+
+impl Extra {
+    fn is_empty(&self) -> bool {
+        self.mark.is_none() && self.first_match.is_none()
+    }
+}
