@@ -3,7 +3,7 @@
 # A configuration with one listener of each kind. Only a listener's name and kind are required.
 # docs/configuration.md has every key. Check yours with `podbell check --config FILE`.
 
-# With saved state, a pod that is deleted while podbell is down still gets its delete.
+# The default is systemd's state directory, or else the user's. The chart passes its own.
 stateDir: /var/lib/podbell
 
 resync:
@@ -16,8 +16,8 @@ server:                              # each is off when unset
   http: ":9470"                      # probes and metrics, never pod data
   socket: /run/podbell/podbell.sock  # for `podbell pods`, `backlog` and the like
 
-host:                      # each is off when unset
-  cgroups: /sys/fs/cgroup  # the node's, for waitForStop
+host:
+  cgroups: /sys/fs/cgroup  # the node's, to see when containers have stopped; the default
   proc: /proc              # the node's, for `podbell pods --pid`
 
 # A change to this list takes effect within 5 s, with no restart.
@@ -43,11 +43,9 @@ listeners:
         {% endfor -%}
       onChange: [touch, /out/reload]
 
-  # A command for each pod that is gone. Without `sticky`, removing the label would run it too.
+  # A command for each pod that is deleted, once its containers have stopped.
   - name: cleanup
     match: {labels: {role: ci}}
-    sticky: true
-    waitForStop: true  # after a force delete, containers may still run
     exec:
       onDeleted: [sh, -c, 'rm -rf "/cache/${PODBELL_POD_UID:?}"']
 
@@ -61,5 +59,5 @@ listeners:
       perEvent: true
       template: |
         {% if event.type == "created" -%}
-        {"text": {{ (event.pod.name ~ " keeps restarting on " ~ node) | tojson }}}
+        {"text": "{{ event.pod.name }} keeps restarting on {{ node }}"}
         {% endif %}

@@ -55,7 +55,7 @@ say "ok: docs/chart.md has every value of the chart"
 # The first column of the tables under "Logs", as the source spells it.
 # shellcheck disable=SC2016 # backticks of Markdown
 messages=$(sed -n '/^## Logs/,/^## Metrics/p' docs/operations.md | grep '^| `' | cut -d '|' -f 2 | grep -oP '`\K[^`]+(?=`[, ])' |
-  sed -E 's/^(startup|requested) resync/{what}/; s/^pod (created|deleted)$/pod {kind}/; s/^a (deleted|finished) pod has/a {ended} pod has/')
+  sed -E 's/^(startup|requested) resync/{what}/; s/^a deleted (pod has)/a {ended} \1/; s/^match.when /match.{key} /')
 while read -r message; do
   grep -rqF -- "\"$message" src || fail "docs/operations.md has a log line that src does not: $message"
 done <<<"$messages"
