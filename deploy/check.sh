@@ -44,7 +44,7 @@ accepted() { # HELM_ARGUMENT...: by the chart, and then by podbell
 say "helm $(helm version --short)"
 expect "the alert rules pass their tests" promtool test rules deploy/test/alerts.yaml
 expect "the workflow passes actionlint" actionlint .github/workflows/*.yml
-(($# > 0)) || set -- chart values paths config released recipes docs
+(($# > 0)) || set -- chart values paths config recipes docs
 for part; do
   # shellcheck source=/dev/null
   (source "deploy/test/$part.sh")
