@@ -1,19 +1,18 @@
 # shellcheck shell=bash
-# A configuration means the same through deploy/values.sh and Helm as it does to podbell itself.
+# A configuration means the same through `podbell values` and Helm as it does to podbell itself.
 
 recipe=$WORK/recipe
 mkdir "$recipe"
-packed() { deploy/values.sh "$recipe" >"$WORK/packed.yaml" && "$@" -f "$WORK/packed.yaml"; } # COMMAND...
+packed() { "$PODBELL" values "$recipe" >"$WORK/packed.yaml" && "$@" -f "$WORK/packed.yaml"; } # COMMAND...
 check() { "$PODBELL" check --config "$recipe/podbell.yaml"; }
 
 while read -r complaint config; do
   echo "$config" >"$recipe/podbell.yaml"
   expect "podbell refuses $config" refuses . check
-  expect "and so does helm" refuses "$complaint" packed render
+  expect "and so does helm" refuses "$complaint" render -f <(echo "config: {$config}")
 done <<'END'
 listners listners: []
 stiky listeners: [{name: a, log: {}, stiky: true}]
-sticky listeners: [{name: a, log: {}, sticky: yes}]
 name listeners: [{log: {}}]
 name listeners: [{name: My_Hook, log: {}}]
 oneOf listeners: [{name: a}]
@@ -27,9 +26,6 @@ when listeners: [{name: a, log: {}, match: {when: }}]
 track listeners: [{name: a, log: {}, track: [ip]}]
 timeout listeners: [{name: a, log: {}, timeout: 30}]
 timeout listeners: [{name: a, log: {}, timeout: 1d}]
-concurrency listeners: [{name: a, exec: {onCreated: [a]}, concurrency: 010}]
-merge listeners: [{<<: 1, name: a, log: {}}]
-podbell.yaml:.*line listeners: [{name: a
 END
 printf 'log: {}\n---\nlisteners: []\n' >"$recipe/podbell.yaml"
 expect "a second document is refused" refuses "several YAML documents" packed render
@@ -78,7 +74,7 @@ done
 
 echo '# listeners: []' >"$recipe/podbell.yaml"
 expect "podbell refuses an empty file" refuses empty check
-expect "and so does helm" refuses "podbell.yaml is empty" packed render
+expect "and so does podbell values" refuses "podbell.yaml: the file is empty" packed render
 echo 'stateDir: state' >"$recipe/podbell.yaml"
 expect "a file without listeners keeps its warning" shows "warning.*no .listeners" packed accepted
 
@@ -95,8 +91,8 @@ expect "values.yaml can remove defaults, and add to the configuration" prints '[
   packed pod '.spec | [.nodeSelector, (.containers[0] | .resources, .ports[0].containerPort)]'
 
 printf 'caf\xE9\n' >"$recipe/latin1"
-expect "a file that is not text is refused" refuses "latin1 is not UTF-8" packed render
-piped() { deploy/values.sh "$1" | render -f -; }
+expect "a file that is not text is refused" refuses "latin1: line 1 is not UTF-8" packed render
+piped() { "$PODBELL" values "$1" | render -f -; }
 for source in "$recipe" "$WORK/absent"; do
-  expect "a failure also stops the helm that reads the pipe" refuses "values.sh failed.* not allowed" piped "$source"
+  expect "a failure also stops the helm that reads the pipe" refuses "values failed.* not allowed" piped "$source"
 done

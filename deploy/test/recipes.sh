@@ -4,7 +4,7 @@
 declare -A directory
 for config in config/recipes/*/podbell.yaml; do
   source=${config%/*} name=$(basename "${config%/*}")
-  deploy/values.sh "$source" >"$WORK/$name.yaml"
+  "$PODBELL" values "$source" >"$WORK/$name.yaml"
   expect "the recipe $name is accepted" accepted -f "$WORK/$name.yaml"
   directory[$name]=$(mounted -f "$WORK/$name.yaml")
   checked() { (cd "${directory[$name]}" && "$PODBELL" check --config podbell.yaml); }

@@ -20,7 +20,7 @@ chart() { # RELEASE HELM_ARGUMENT...: of today's chart, or of $CHART
 }
 
 recipe() { # NAME HELM_ARGUMENT...
-  deploy/values.sh "config/recipes/$1" | chart "$1" -f - "${@:2}"
+  "$PODBELL" values "config/recipes/$1" | chart "$1" -f - "${@:2}"
   rolled_out podbell "podbell-$1"
 }
 

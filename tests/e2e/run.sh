@@ -53,7 +53,8 @@ fi
 if [[ -n ${E2E_KUBECONFIG:-}${E2E_IMAGE:-} ]]; then
   [[ -f ${E2E_KUBECONFIG:-} && ${E2E_IMAGE:-} =~ :[^/]+$ ]] ||
     die "set both E2E_KUBECONFIG, to a file, and E2E_IMAGE, to NAME:TAG"
-  exec "$here/suite.sh" "$@"
+  PODBELL=$("$here/../../deploy/test/binary.sh")
+  PODBELL=$PODBELL exec "$here/suite.sh" "$@"
 fi
 
 require_support
@@ -66,6 +67,6 @@ trap finish EXIT
 "$here/cluster.sh" up
 touch "$work/up"
 "$here/images.sh" "$binary"
-"$here/cluster.sh" exec cp env E2E_KUBECONFIG="$STATE/pki/admin.conf" E2E_IMAGE=localhost/podbell:e2e \
+"$here/cluster.sh" exec cp env PODBELL="$binary" E2E_KUBECONFIG="$STATE/pki/admin.conf" E2E_IMAGE=localhost/podbell:e2e \
   E2E_BUSYBOX_IMAGE=localhost/base:e2e E2E_NGINX_IMAGE=localhost/nginx:e2e \
   E2E_PROMETHEUS_IMAGE=localhost/prometheus:e2e "$here/suite.sh" "$@"
