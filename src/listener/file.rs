@@ -84,12 +84,12 @@ impl FileListener {
     }
 
     /// Names each pod once, for as long as it fails in the same way.
-    fn report(&mut self, listener: &str, left_out: &[LeftOut]) {
+    fn report(&mut self, left_out: &[LeftOut]) {
         let logged = std::mem::take(&mut self.left_out);
         for LeftOut { pod, cause } in left_out {
             let key = (pod.uid.clone(), cause.clone());
             if self.left_out.insert(key.clone()) && !logged.contains(&key) {
-                warn!(listener, pod = pod.title(), uid = pod.uid, cause, "a pod is left out of the file");
+                warn!(pod = pod.title(), uid = pod.uid, cause, "a pod is left out of the file");
             }
         }
     }
@@ -111,9 +111,9 @@ impl Listener for FileListener {
             )),
             error => error.into(),
         })?;
-        self.report(&notification.listener, &left_out);
+        self.report(&left_out);
         if changed {
-            info!(listener = notification.listener, path, pods = notification.pods.len(), "file written");
+            info!(path, pods = notification.pods.len(), "file written");
         }
         if let Some(argv) =
             self.settings.on_change.as_ref().filter(|_| changed || was_pending || notification.resync)

@@ -80,18 +80,7 @@ pub(super) async fn run(
     let (took, output) = (duration::show(started.elapsed()), tail.text());
     let how = match ended.map(|status| (status.code(), status.signal())) {
         Some((Some(0), _)) => {
-            info!(
-                listener = notification.listener,
-                program,
-                pod = event.map(|event| event.pod.title()),
-                uid = event.map(|event| event.pod.uid.as_str()),
-                event = event.map(|event| event.kind.to_string()),
-                reason = event.map(|event| event.reason.to_string()),
-                exit_code = 0,
-                duration = took,
-                output,
-                "hook finished"
-            );
+            info!(program, exit_code = 0, duration = took, output, "hook finished");
             return Ok(());
         }
         Some((Some(code), _)) => format!("exited with code {code} after {took}"),

@@ -14,8 +14,8 @@ fetch() { kubectl get --raw "/api/v1/namespaces/podbell/pods/$(agent "$1" "$2"):
 on() { kubectl -n podbell exec "$(agent host "$1")" -c shell -- sh -ec "$2"; } # NODE SCRIPT
 rolled_out() { kubectl -n "$1" rollout status "daemonset/$2" --timeout 180s >/dev/null; } # NAMESPACE NAME
 
-chart() { # RELEASE HELM_ARGUMENT...: of today's chart, or of $CHART
-  helm upgrade --install "$1" "${CHART:-deploy/helm/podbell}" -n podbell \
+chart() { # RELEASE HELM_ARGUMENT...
+  helm upgrade --install "$1" deploy/helm/podbell -n podbell \
     --set-string "image.repository=${E2E_IMAGE%:*},image.tag=${E2E_IMAGE##*:}" "${@:2}" >/dev/null
 }
 

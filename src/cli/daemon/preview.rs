@@ -7,11 +7,14 @@ use std::{
 
 use serde_json::Value;
 
+use tracing::Instrument;
+
 use crate::{
     cli::interrupts::Interrupts,
     cli::output::exit::{Exit, print},
     cli::output::table::Table,
     config::Loaded,
+    index::{events_span, listener_span},
     informer::stream::{self, Item},
     listener::{Description, LeftOut, Slot},
     logging::{self, Format, Level},
@@ -155,7 +158,11 @@ impl<'a> Rehearsal<'a> {
                     show("  ", &format!("FAILED: {} is left out of the file: {cause}", pod.title()))?;
                 }
                 match &mut self.slot {
-                    Some(slot) => slot.send(notification).await.err().map(|failure| failure.cause),
+                    Some(slot) => {
+                        let span = listener_span(&notification.listener)
+                            .in_scope(|| events_span(&notification.events));
+                        slot.send(notification).instrument(span).await.err().map(|failure| failure.cause)
+                    }
                     None => None,
                 }
             }

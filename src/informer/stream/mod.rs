@@ -105,8 +105,11 @@ fn item(mut pod: WirePod) -> Result<Item, DecodeError> {
 }
 
 fn identity(json: &str) -> Result<WireIdentity, DecodeError> {
-    let pod = serde_json::from_str::<MetadataOnly>(json);
-    Ok(pod.map_err(|error| DecodeError(format!("{} in metadata", DecodeError::from(error))))?.metadata)
+    let pod = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json));
+    pod.map(|MetadataOnly { metadata }| metadata).map_err(|error| {
+        let place = error.path().to_string();
+        DecodeError(format!("{} at {place}", DecodeError::from(error.into_inner())))
+    })
 }
 
 fn require_identity(uid: &str, namespace: &str, name: &str) -> Result<(), DecodeError> {

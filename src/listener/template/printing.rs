@@ -7,7 +7,10 @@ use minijinja::{
     value::{Enumerator, Kwargs, Object, ObjectRepr, Rest, StringInput, ValueKind, ValueOrKwargs},
 };
 
-use super::escape;
+use super::{
+    escape,
+    limits::{MAX_INDENT, charge, over},
+};
 
 /// With it, minijinja marks what macros and blocks print as safe, and prints a value before it joins a safe one.
 pub(super) const ESCAPING: AutoEscape = AutoEscape::Custom(Cow::Borrowed("text"));
@@ -16,7 +19,9 @@ pub(super) const OPERANDS: &str = "<operands>";
 
 pub(super) fn add_to(environment: &mut Environment<'_>) {
     environment.set_formatter(print);
-    environment.add_function(OPERANDS, |a: Value, b: Value| vec![spelled(b), spelled(a)]);
+    environment.add_function(OPERANDS, |state: &State, a: Value, b: Value| {
+        charge(state, &a).and(charge(state, &b)).map(|()| vec![spelled(b), spelled(a)])
+    });
     for (name, filter) in [
         ("string", Value::from_function(filters::string)),
         ("pprint", Value::from_function(filters::pprint)),
@@ -26,6 +31,7 @@ pub(super) fn add_to(environment: &mut Environment<'_>) {
         ("e", Value::from_function(html)),
     ] {
         environment.add_filter(name, move |state: &mut State, input: Value, rest: Rest<ValueOrKwargs>| {
+            charge(state, &input)?;
             filter.call(state, &[vec![spelled(input)], rest.into_values()].concat())
         });
     }
@@ -36,7 +42,8 @@ pub(super) fn add_to(environment: &mut Environment<'_>) {
     });
 }
 
-fn print(output: &mut Output, _: &mut State, value: &Value) -> Result<(), Error> {
+fn print(output: &mut Output, state: &mut State, value: &Value) -> Result<(), Error> {
+    charge(state, value)?;
     Ok(match value.as_str() {
         Some(text) if value.is_safe() => output.write_str(text),
         Some(text) => output.write_str(&escape::printed(text)),
@@ -81,7 +88,12 @@ impl Object for Spelled {
     }
 }
 
-fn tojson(value: &Value, indent: Option<Value>, options: Kwargs) -> Result<Value, Error> {
+fn tojson(state: &State, value: &Value, indent: Option<Value>, options: Kwargs) -> Result<Value, Error> {
+    charge(state, value)?;
+    let width = indent.clone().or(options.peek("indent")?).and_then(|width| width.as_usize());
+    if width > Some(MAX_INDENT) {
+        return Err(over(format!("the indent is over {MAX_INDENT}")));
+    }
     let json = filters::tojson(value, indent, options)?;
     Ok(Value::from_safe_string(escape::json(json.as_str().unwrap_or_default())))
 }

@@ -185,7 +185,7 @@ impl WebhookListener {
     /// The sink's timeout is the deadline of every wait here.
     async fn send(&self, notification: &Notification) -> Result<Delivery, ListenerError> {
         let settings = &self.settings;
-        let Some((route, event)) = settings.routes.select(notification) else {
+        let Some((route, _)) = settings.routes.select(notification) else {
             return Ok(Delivery::NothingToSend);
         };
         let (shared, copy) = (self.clone(), notification.clone());
@@ -200,16 +200,7 @@ impl WebhookListener {
         if let Some(refusal) = refusal {
             return Err(refusal.into());
         }
-        info!(
-            listener = notification.listener,
-            pod = event.map(|event| event.pod.title()),
-            uid = event.map(|event| event.pod.uid.as_str()),
-            event = event.map(|event| event.kind.to_string()),
-            reason = event.map(|event| event.reason.to_string()),
-            status = status.as_u16(),
-            duration = duration::show(started.elapsed()),
-            "webhook delivered"
-        );
+        info!(status = status.as_u16(), duration = duration::show(started.elapsed()), "webhook delivered");
         Ok(Delivery::Sent)
     }
 }
