@@ -2,11 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use http::Response;
+use http::{Response, header::AUTHORIZATION};
 use kube::{client::Body, core::Status};
+use rustls::pki_types::CertificateDer;
 use tokio::{sync::Mutex, time::timeout};
 
-use super::{ApiError, ApiRequest, Cluster, ConnectError, framing, within};
+use super::{
+    ApiError, ApiRequest, Cluster, ConnectError, framing, plugin::Issued, source::ClientSettings, within,
+};
 use crate::util::backoff;
 
 /// The code says most of it, so the body of a refusal gets little time and room.
@@ -16,14 +19,18 @@ const MAX_STATUS_BYTES: usize = 64 * 1024;
 /// One connection to the API server. It repeats a request only to renew a plugin's credential.
 pub(crate) struct ApiClient {
     cluster: Cluster,
-    /// Locked while the plugin runs, so that a person is asked only once.
-    connection: Mutex<Arc<kube::Client>>,
+    settings: ClientSettings,
+    /// With the plugin's certificate that it presents, which is empty if there is none.
+    connection: Mutex<Option<(Vec<CertificateDer<'static>>, kube::Client)>>,
 }
 
 impl ApiClient {
     /// It sends nothing yet. The caller sets the deadline, since a plugin may wait for a person to log in.
     pub(crate) async fn connect(cluster: &Cluster) -> Result<Self, ConnectError> {
-        Ok(Self { connection: Mutex::new(cluster.kube_client().await?.into()), cluster: cluster.clone() })
+        let settings = cluster.settings().await;
+        let client = Self { cluster: cluster.clone(), settings, connection: Mutex::default() };
+        client.prepare().await?;
+        Ok(client)
     }
 
     pub(crate) async fn connect_within(cluster: &Cluster, limit: Duration) -> Result<Self, ConnectError> {
@@ -33,21 +40,36 @@ impl ApiClient {
     /// Gives the head of a successful response. The caller sets the deadline, which also covers the
     /// token file and the plugin.
     pub(crate) async fn send(&self, request: ApiRequest) -> Result<Response<Body>, ApiError> {
-        let used = self.connection.lock().await.clone();
-        let mut response = used.send(request.clone().map(Body::from)).await?;
-        if response.status() == 401 && self.cluster.has_plugin() {
-            response = self.renew(&used).await?.send(request.map(Body::from)).await?;
+        let (used, mut response) = self.send_once(request.clone()).await?;
+        if let Some(plugin) = self.settings.credentials.plugin.as_ref().filter(|_| response.status() == 401) {
+            plugin.forget(&used).await;
+            (_, response) = self.send_once(request).await?;
         }
         if response.status().is_success() { Ok(response) } else { Err(self.refusal(response).await) }
     }
 
-    /// kube cannot be told that a credential was rejected, but runs the plugin for each new client.
-    async fn renew(&self, rejected: &Arc<kube::Client>) -> Result<Arc<kube::Client>, ConnectError> {
+    async fn send_once(&self, mut request: ApiRequest) -> Result<(Arc<Issued>, Response<Body>), ApiError> {
+        let (issued, connection) = self.prepare().await?;
+        request.headers_mut().extend(issued.authorization.clone().map(|value| (AUTHORIZATION, value)));
+        Ok((issued, connection.send(request.map(Body::from)).await?))
+    }
+
+    /// The plugin's credential, and a connection for it: another certificate needs another connection.
+    async fn prepare(&self) -> Result<(Arc<Issued>, kube::Client), ConnectError> {
+        let issued = match &self.settings.credentials.plugin {
+            Some(plugin) => plugin.credential().await?,
+            None => Arc::default(),
+        };
+        let chain = issued.certificate.as_ref().map_or(&[][..], |pair| &pair.cert);
         let mut connection = self.connection.lock().await;
-        if Arc::ptr_eq(&connection, rejected) {
-            *connection = self.cluster.kube_client().await?.into();
+        if let Some((_, client)) = connection.as_ref().filter(|(presented, _)| presented == chain) {
+            return Ok((issued.clone(), client.clone()));
         }
-        Ok(connection.clone())
+        let mut settings = self.settings.clone();
+        settings.credentials.certificate = issued.certificate.clone().or(settings.credentials.certificate);
+        let client = self.cluster.kube_client(settings).await?;
+        *connection = Some((chain.to_vec(), client.clone()));
+        Ok((issued, client))
     }
 
     async fn refusal(&self, response: Response<Body>) -> ApiError {

@@ -11,7 +11,7 @@ use tracing::warn;
 use super::{ClusterIdentity, ClusterOptions, ConnectError, source::ClientSettings, stack};
 use crate::util::{blocking, workers::Workers};
 
-/// A read or a plugin that hangs keeps its thread after its caller has given up. Retries must not use up the
+/// A read that hangs keeps its thread after its caller has given up. Retries must not use up the
 /// threads that saves need.
 const MAX_PENDING_CONNECTS: usize = 4;
 
@@ -58,21 +58,18 @@ impl Cluster {
         self.0.settings.lock().config.default_namespace.clone()
     }
 
-    pub(super) fn has_plugin(&self) -> bool {
-        self.0.settings.lock().config.auth_info.exec.is_some()
+    /// With the credentials and CA as they are now.
+    pub(super) async fn settings(&self) -> ClientSettings {
+        let pinned = self.0.clone();
+        if pinned.has_connected.swap(true, Relaxed) {
+            self.0.workers.run(move |_| pinned.reread()).await;
+        }
+        self.0.settings.lock().clone()
     }
 
-    /// A new client, with the credentials and CA as they are now.
-    pub(super) async fn kube_client(&self) -> Result<kube::Client, ConnectError> {
-        let pinned = self.0.clone();
-        let build = move |_: &_| {
-            if pinned.has_connected.swap(true, Relaxed) {
-                pinned.reread();
-            }
-            let settings = pinned.settings.lock().clone();
-            stack::build(settings, pinned.workers.clone())
-        };
-        self.0.workers.run(build).await
+    pub(super) async fn kube_client(&self, settings: ClientSettings) -> Result<kube::Client, ConnectError> {
+        let workers = self.0.workers.clone();
+        self.0.workers.run(move |_| stack::build(settings, workers)).await
     }
 }
 
@@ -88,6 +85,12 @@ impl Pinned {
             Ok(mut fresh) => {
                 // A check of the server is never given up.
                 fresh.config.accept_invalid_certs &= own.config.accept_invalid_certs;
+                // An unchanged plugin keeps its credential, since running it may ask a person to log in.
+                if let (Some(old), Some(new)) = (&own.credentials.plugin, &mut fresh.credentials.plugin)
+                    && old.is_same(new)
+                {
+                    *new = old.clone();
+                }
                 *own = ClientSettings { proxy: own.proxy.take(), ..fresh };
             }
             Err(_) if was_unusable => {}

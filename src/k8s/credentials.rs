@@ -2,14 +2,15 @@
 //! a final line break; and it refuses the X.509 v1 certificates that `openssl x509 -req` makes.
 
 use std::{
-    io::{self, IsTerminal},
+    io,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::HeaderValue;
-use kube::config::{AuthInfo, ExecInteractiveMode};
+use kube::config::AuthInfo;
+use parking_lot::Mutex;
 use rustls::{
     crypto::ring::sign::any_supported_type,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
@@ -17,7 +18,7 @@ use rustls::{
 };
 use secrecy::ExposeSecret;
 
-use super::ConnectError;
+use super::{ConnectError, plugin::Plugin};
 use crate::util::{file, text};
 
 /// Above a kubeconfig with thousands of clusters.
@@ -26,8 +27,24 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 #[derive(Clone, Default)]
 pub(super) struct Credentials {
     /// Read for each request, so that a rotated token is used at once.
-    pub token_file: Option<PathBuf>,
+    pub token_file: Option<Arc<TokenFile>>,
     pub certificate: Option<Arc<CertifiedKey>>,
+    pub plugin: Option<Arc<Plugin>>,
+}
+
+pub(super) struct TokenFile {
+    path: PathBuf,
+    last: Mutex<Option<HeaderValue>>,
+}
+
+impl TokenFile {
+    /// What the file holds, else what it held last. It blocks on the disk.
+    pub(super) fn authorization(&self) -> Option<HeaderValue> {
+        let fresh = read_token(&self.path).ok().and_then(|token| bearer(&token).ok());
+        let mut last = self.last.lock();
+        *last = fresh.or(last.take());
+        last.clone()
+    }
 }
 
 impl Credentials {
@@ -35,10 +52,10 @@ impl Credentials {
     pub(super) fn split_off(keys: &mut AuthInfo, is_https: bool) -> Result<Self, ConnectError> {
         let all = keys.clone();
         (keys.token_file, keys.client_certificate, keys.client_certificate_data) = (None, None, None);
-        (keys.client_key, keys.client_key_data) = (None, None);
+        (keys.client_key, keys.client_key_data, keys.exec) = (None, None, None);
         // As in client-go, no file is read and no plugin runs for a server that anyone can listen in on.
         if !is_https {
-            (keys.token, keys.password, keys.auth_provider, keys.exec) = (None, None, None, None);
+            (keys.token, keys.password, keys.auth_provider) = (None, None, None);
             return Ok(Self::default());
         }
         keys.token.take_if(|token| token.expose_secret().is_empty());
@@ -48,21 +65,37 @@ impl Credentials {
             Some(Err(error)) if keys.token.is_none() => return Err(ConnectError::TokenFile(error)),
             _ => {}
         }
-        // kube would panic.
-        let id_token = keys.auth_provider.as_ref().and_then(|provider| provider.config.get("id-token"));
-        let mut tokens = keys.token.iter().map(ExposeSecret::expose_secret).chain(id_token.map(|id| &**id));
-        if tokens.any(|token| HeaderValue::try_from(token).is_err()) {
-            return Err(ConnectError::Token);
-        }
+        let token_file = token_file.map(|path| Arc::new(TokenFile { path, last: Mutex::default() }));
+        keys.auth_provider.take_if(|_| keys.token.is_some());
+        refuse_what_panics(keys)?;
 
         let certificate = certificate(&all)?;
-        keys.exec.take_if(|_| certificate.is_some());
-        // kube would hand over any standard input, and a plugin that hangs would keep our pipes open.
-        if let Some(exec) = keys.exec.as_mut().filter(|_| !io::stdin().is_terminal()) {
-            exec.interactive_mode = Some(ExecInteractiveMode::Never);
-        }
-        Ok(Self { token_file, certificate })
+        let has_password = keys.username.is_some() && keys.password.is_some();
+        let has_other =
+            has_password || keys.token.is_some() || keys.auth_provider.is_some() || certificate.is_some();
+        let plugin = all.exec.filter(|_| !has_other).map(|exec| Arc::new(Plugin::new(exec)));
+        Ok(Self { token_file, certificate, plugin })
     }
+}
+
+/// kube panics on a token that cannot be a header, unless it comes with an expiry.
+fn refuse_what_panics(keys: &AuthInfo) -> Result<(), ConnectError> {
+    let provided = |key: &str| keys.auth_provider.as_ref()?.config.get(key).map(String::as_str);
+    match keys.token.as_ref().map(ExposeSecret::expose_secret).or(provided("id-token")) {
+        Some(token) => bearer(token).map(drop),
+        None if provided("cmd-path").is_some()
+            && provided("token-key").and(provided("expiry-key")).is_none() =>
+        {
+            Err(ConnectError::Provider)
+        }
+        None => Ok(()),
+    }
+}
+
+pub(super) fn bearer(token: &str) -> Result<HeaderValue, ConnectError> {
+    let mut value = HeaderValue::from_str(&format!("Bearer {token}")).map_err(|_| ConnectError::Token)?;
+    value.set_sensitive(true);
+    Ok(value)
 }
 
 /// It blocks on the disk, as all reading here does.
@@ -71,7 +104,7 @@ pub(super) fn read_text(path: &Path) -> io::Result<String> {
     text::decode(&bytes).map_err(io::Error::other)
 }
 
-pub(super) fn read_token(path: &Path) -> io::Result<String> {
+fn read_token(path: &Path) -> io::Result<String> {
     let token = read_text(path)?.trim().to_owned();
     if token.is_empty() { Err(io::Error::other("it is empty")) } else { Ok(token) }
 }
@@ -81,19 +114,24 @@ fn certificate(keys: &AuthInfo) -> Result<Option<Arc<CertifiedKey>>, ConnectErro
     let Some(chain) = pem("client-certificate", data, path)? else { return Ok(None) };
     let key =
         pem("client-key", keys.client_key_data.as_ref().map(|key| key.expose_secret()), &keys.client_key)?;
-    let key = PrivateKeyDer::from_pem_slice(&key.unwrap_or_default()).ok();
+    pair(&chain, &key.unwrap_or_default()).map(Some)
+}
+
+/// A client certificate, from PEM.
+pub(super) fn pair(chain: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>, ConnectError> {
+    let key = PrivateKeyDer::from_pem_slice(key).ok();
     let key = key.and_then(|key| any_supported_type(&key).ok()).ok_or(ConnectError::Key)?;
-    let chain: Vec<_> = CertificateDer::pem_slice_iter(&chain).flatten().collect();
+    let chain: Vec<_> = CertificateDer::pem_slice_iter(chain).flatten().collect();
     // rustls's own check parses the certificate, which is what refuses X.509 v1.
     let pair = chain.first().zip(key.public_key());
     if pair.is_none_or(|(leaf, public)| memchr::memmem::find(leaf, &public).is_none()) {
         return Err(ConnectError::Certificate);
     }
-    Ok(Some(Arc::new(CertifiedKey::new(chain, key))))
+    Ok(Arc::new(CertifiedKey::new(chain, key)))
 }
 
 /// What `KEY-data` holds, else the file that `KEY` names.
-fn pem(
+pub(super) fn pem(
     key: &'static str,
     data: Option<&str>,
     path: &Option<String>,

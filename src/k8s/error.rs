@@ -10,6 +10,7 @@ use kube::{
     core::Status,
 };
 
+use super::plugin::PluginError;
 use crate::util::{backoff, duration, text, transport};
 
 /// No client could be made.
@@ -29,14 +30,22 @@ pub(crate) enum ConnectError {
     Moved,
     #[error("the kubeconfig's server is not an HTTP or HTTPS URL; write it like https://host:6443")]
     Server,
-    #[error("tls-server-name is no DNS name; give one, with no scheme or port")]
+    #[error("tls-server-name is no DNS name or IP address; give one, with no scheme or port")]
     ServerName,
+    #[error("cannot check the server's certificate: {}", transport::describe(.0))]
+    Trust(rustls::Error),
     #[error("certificate-authority would not be checked; remove insecure-skip-tls-verify, or else the CA")]
     IgnoredCa,
     #[error("certificate-authority or its -data holds no certificate; give the CA's, as PEM")]
     EmptyCa,
     #[error("as-uid, as-groups and as-user-extra need a user; set `as` too, or pass --as")]
     Impersonation,
+    #[error("--as, `as`, as-uid or as-groups holds a control character; remove it")]
+    ImpersonatedName,
+    #[error("the credential plugin {0} {1}")]
+    Plugin(String, PluginError),
+    #[error("the gcp auth-provider lacks token-key or expiry-key; use a credential plugin, in `exec`")]
+    Provider,
     #[error("{0} {1}")]
     Proxy(String, &'static str),
     #[error("tokenFile, or the service account's token, cannot be read: {0}; put a token in that file")]
@@ -147,19 +156,17 @@ pub(super) fn describe(error: &kube::Error) -> String {
     }
 }
 
-/// kube's text holds what the plugin printed, and its command, where people put arguments by mistake.
+/// kube's text holds what the provider's command printed.
 fn describe_auth(error: &AuthError) -> String {
     let cause = match error {
         AuthError::AuthExecRun { out, .. } => {
             let said = text::quote(&String::from_utf8_lossy(&out.stderr));
-            format!("the credential plugin failed ({}): {}", out.status, text::printable(&said))
+            format!("the auth-provider's command failed ({}): {}", out.status, text::printable(&said))
         }
-        AuthError::AuthExecParse(_) | AuthError::MalformedTokenExpirationDate(_) => {
-            "the credential plugin printed no valid ExecCredential".into()
-        }
+        AuthError::MalformedTokenExpirationDate(_) => "the auth-provider's expiry is no time".into(),
         _ => error.to_string(),
     };
-    format!("{cause}; log in again, or correct the user's `exec` or `auth-provider`")
+    format!("{cause}; log in again, or correct the user's `auth-provider`")
 }
 
 /// The parser's own text quotes the lines around the error.

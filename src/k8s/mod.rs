@@ -7,8 +7,10 @@ mod error;
 mod events;
 pub(crate) mod framing;
 mod identity;
+mod plugin;
 mod proxy;
 mod request;
+mod server_name;
 mod source;
 mod stack;
 

@@ -5,16 +5,20 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use kube::{Config, config::Kubeconfig};
+use http::{HeaderName, HeaderValue};
+use kube::{
+    Config,
+    config::{Cluster, Kubeconfig},
+};
 use reqwest::Url;
 
 use super::{
     ConnectError,
-    credentials::{Credentials, read_text},
+    credentials::{Credentials, pem, read_text},
     error::describe_kubeconfig,
     proxy,
 };
-use crate::util::transport::Proxy;
+use crate::util::transport::{self, Proxy};
 
 /// kubectl's `--kubeconfig`, `--context` and `--as`.
 #[derive(Clone, Debug, Default)]
@@ -45,13 +49,17 @@ impl ClusterOptions {
             (None, Some(list)) => merge(env::split_paths(&list), "that KUBECONFIG names")?,
             (None, None) if self.context.is_none() && variable("KUBERNETES_SERVICE_HOST").is_some() => {
                 // It ignores the proxy variables, which a pod often has only for its hooks.
-                return self.settings(Config::incluster()?);
+                // Each new connection reads the CA, so kube need not, on the agent's thread.
+                let mut config = Config::incluster()?;
+                config.root_cert_file = None;
+                return self.settings(config);
             }
             (None, None) => merge(env::home_dir().map(|home| home.join(".kube/config")), "~/.kube/config")?,
         };
         merged.current_context = self.context.clone().or(merged.current_context);
-        let (context, proxy_url) = (merged.current_context.clone(), proxy_url(&merged));
-        let settings = self.settings(Config::try_from(merged)?)?;
+        let context = merged.current_context.clone();
+        let (config, proxy_url) = current(merged)?;
+        let settings = self.settings(config)?;
         Ok(ClientSettings { proxy: proxy::select(proxy_url, &settings.server)?, context, ..settings })
     }
 
@@ -65,19 +73,34 @@ impl ClusterOptions {
             Some(roots) if roots.is_empty() => return Err(ConnectError::EmptyCa),
             _ => {}
         }
-        // As in kubectl, `--as` replaces the kubeconfig's `as`, and leaves its `as-groups` and the like.
+        self.impersonate(&mut config)?;
+        let credentials = Credentials::split_off(&mut config.auth_info, is_https)?;
+        Ok(ClientSettings { config, server, credentials, proxy: None, context: None })
+    }
+
+    /// As in kubectl, `--as` replaces the kubeconfig's `as`, and leaves its `as-groups` and the like.
+    fn impersonate(&self, config: &mut Config) -> Result<(), ConnectError> {
         let keys = &mut config.auth_info;
-        keys.impersonate = self.impersonate.clone().or(keys.impersonate.take());
+        let user = self.impersonate.clone().or(keys.impersonate.take());
+        let (uid, groups) = (keys.impersonate_uid.take(), keys.impersonate_groups.take().unwrap_or_default());
+        let has_extra = keys.impersonate_user_extra.iter().any(|extra| !extra.is_empty());
         // The server would answer 500, which looks transient.
-        let lacks_user = keys.impersonate.is_none()
-            && (keys.impersonate_uid.is_some()
-                || keys.impersonate_groups.iter().any(|groups| !groups.is_empty())
-                || keys.impersonate_user_extra.iter().any(|extra| !extra.is_empty()));
-        if lacks_user {
+        if user.is_none() && (uid.is_some() || !groups.is_empty() || has_extra) {
             return Err(ConnectError::Impersonation);
         }
-        let credentials = Credentials::split_off(keys, is_https)?;
-        Ok(ClientSettings { config, server, credentials, proxy: None, context: None })
+        // kube would make these headers too, but only from ASCII.
+        for (header, names) in [
+            ("impersonate-user", Vec::from_iter(user)),
+            ("impersonate-uid", Vec::from_iter(uid)),
+            ("impersonate-group", groups),
+        ] {
+            for name in names {
+                let name =
+                    HeaderValue::from_bytes(name.as_bytes()).map_err(|_| ConnectError::ImpersonatedName)?;
+                config.headers.push((HeaderName::from_static(header), name));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -95,15 +118,14 @@ fn merge(paths: impl IntoIterator<Item = PathBuf>, name: impl ToString) -> Resul
 }
 
 /// As Go reads a file: an empty value is an absent one (kubectl itself writes `current-context: ""`),
-/// base64 may be wrapped, and a path starts from `dir`.
+/// and a path starts from `dir`.
 fn normalized(mut file: Kubeconfig, dir: &Path) -> Kubeconfig {
     let (mut texts, mut paths) = (vec![&mut file.current_context, &mut file.kind], Vec::new());
     texts.extend(
         file.contexts.iter_mut().flat_map(|entry| &mut entry.context).map(|keys| &mut keys.namespace),
     );
     for keys in file.clusters.iter_mut().flat_map(|entry| &mut entry.cluster) {
-        keys.certificate_authority_data.iter_mut().for_each(|data| data.retain(|c| !c.is_whitespace()));
-        texts.extend([&mut keys.certificate_authority_data, &mut keys.tls_server_name, &mut keys.proxy_url]);
+        texts.extend([&mut keys.tls_server_name, &mut keys.proxy_url]);
         paths.push(&mut keys.certificate_authority);
     }
     for keys in file.auth_infos.iter_mut().flat_map(|entry| &mut entry.auth_info) {
@@ -122,9 +144,27 @@ fn normalized(mut file: Kubeconfig, dir: &Path) -> Kubeconfig {
     file
 }
 
-/// The key alone. `Config::proxy_url` may have come from a variable, and then `NO_PROXY` applies.
-fn proxy_url(file: &Kubeconfig) -> Option<String> {
+/// The current context, and its `proxy-url`. kube is shown neither that nor the CA: it refuses a bundle with
+/// one damaged certificate, and a malformed `HTTPS_PROXY` that does not apply.
+fn current(mut file: Kubeconfig) -> Result<(Config, Option<String>), ConnectError> {
+    let mut own = Cluster::default();
+    if let Some(keys) = current_cluster(&mut file) {
+        own = keys.clone();
+        (keys.certificate_authority, keys.certificate_authority_data) = (None, None);
+        keys.proxy_url = Some("unused".into());
+    }
+    let mut config = Config::try_from(file)?;
+    let ca =
+        pem("certificate-authority", own.certificate_authority_data.as_deref(), &own.certificate_authority)?;
+    config.root_cert = ca.as_deref().map(|pem| transport::roots(pem).map(|root| root.to_vec()).collect());
+    if let Some(told) = config.auth_info.exec.as_mut().and_then(|exec| exec.cluster.as_mut()) {
+        (told.certificate_authority_data, told.proxy_url) = (ca, own.proxy_url.clone());
+    }
+    Ok((config, own.proxy_url))
+}
+
+fn current_cluster(file: &mut Kubeconfig) -> Option<&mut Cluster> {
     let context = file.contexts.iter().find(|entry| Some(&entry.name) == file.current_context.as_ref())?;
     let cluster = &context.context.as_ref()?.cluster;
-    file.clusters.iter().find(|entry| &entry.name == cluster)?.cluster.as_ref()?.proxy_url.clone()
+    file.clusters.iter_mut().find(|entry| &entry.name == cluster)?.cluster.as_mut()
 }

@@ -7,6 +7,10 @@ use reqwest::{
     dns::{Addrs, Name, Resolve, Resolving},
     redirect, retry,
 };
+use rustls::{
+    RootCertStore,
+    pki_types::{CertificateDer, pem::PemObject},
+};
 
 use super::{text, workers::Workers};
 
@@ -45,6 +49,13 @@ pub(crate) fn builder(proxy: Option<&Proxy>, host: Option<String>) -> reqwest::R
         Some(Proxy(url)) => builder.proxy(reqwest::Proxy::all(url.clone())?),
         None => builder.no_proxy(),
     })
+}
+
+/// The certificates in `pem` that can be trusted as a CA. Like Go, it skips the rest.
+pub(crate) fn roots(pem: &[u8]) -> impl Iterator<Item = CertificateDer<'static>> {
+    CertificateDer::pem_slice_iter(pem)
+        .flatten()
+        .filter(|root| RootCertStore::empty().add(root.clone()).is_ok())
 }
 
 /// The causes of a failed request, with the remedy if a certificate is at fault.

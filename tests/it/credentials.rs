@@ -5,28 +5,29 @@ use std::{
     process::Command,
 };
 
+use rustix::process::{Pid, test_kill_process};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use serde_json::{Value, json};
 
 use crate::support::{
     agent::LOG,
-    certificate::{ADMINISTRATOR, ClientCertificate, P256, shell},
+    certificate::{ADMINISTRATOR, ClientCertificate, DAMAGED, P256, shell},
     cluster::{ADMIN, Cluster, User},
     node::Node,
-    process::{BINARY, Ended, Process, isolated, podbell, run},
+    process::{BINARY, Process, isolated, podbell, run},
     proxy::Proxy,
     server::{Server, forward, reply},
     until,
 };
 
-/// Its plugin adds a line to `runs`, and prints the file that has the number of that run.
+/// Its plugin adds a line to `runs`, and prints the file that has the number of that run. For null, it hangs.
 fn with_plugin(server: &str, statuses: &[Value]) -> Node<'static> {
     let mut node = Node::new();
-    for (index, status) in statuses.iter().enumerate() {
+    for (index, status) in statuses.iter().enumerate().filter(|(_, status)| !status.is_null()) {
         node.write(&(index + 1).to_string(), &json!({"status": status}).to_string());
     }
-    let script =
-        r#"echo "$KUBERNETES_EXEC_INFO $([ -t 0 ] && echo terminal)" >>runs; cat "$(grep -c . runs)""#;
+    let script = r#"echo "$KUBERNETES_EXEC_INFO $([ -t 0 ] && echo terminal)" >>runs; cat "$(grep -c . runs)" && exit
+           echo $$ >hanging; exec sleep 100"#;
     let user = json!({"exec": {"command": "sh", "args": ["-c", script]}});
     node.kubeconfig = node.cluster.custom_kubeconfig(json!({"server": server}), user, &node.namespace);
     node
@@ -172,10 +173,33 @@ fn a_rejected_certificate_is_replaced_with_its_connection() {
     let [first, second] =
         [(foreign.cert.pem(), foreign.signing_key.serialize_pem()), (good.certificate, good.key)]
             .map(|(certificate, key)| json!({"clientCertificateData": certificate, "clientKeyData": key}));
-    // A plugin that gives a certificate runs twice for each connection.
-    let node = with_plugin(&Cluster::shared().url(), &[first.clone(), first, second.clone(), second]);
+    let node = with_plugin(&Cluster::shared().url(), &[first, second]);
     let agent = node.start(LOG);
-    assert_eq!((agent.logs("rejects podbell").len(), runs(&node)), (0, 4));
+    assert_eq!((agent.logs("rejects podbell").len(), runs(&node)), (0, 2));
+}
+
+/// The first is accepted, but its user may do nothing.
+#[test]
+fn an_expired_certificate_is_replaced_with_its_connection() {
+    let [mut first, second] = ["/CN=nobody", ADMINISTRATOR].map(|subject| {
+        let made = ClientCertificate::v3(P256, subject);
+        json!({"clientCertificateData": made.certificate, "clientKeyData": made.key})
+    });
+    first["expirationTimestamp"] = json!("2020-01-01T00:00:00Z");
+    let node = with_plugin(&Cluster::shared().url(), &[first.clone(), first, second]);
+    let agent = node.start(LOG);
+    assert_eq!((agent.logs("forbids podbell").len(), runs(&node)), (1, 3));
+}
+
+#[test]
+fn a_plugin_that_hangs_is_killed_and_the_agent_connects_once_it_works() {
+    let expired = json!({"token": "expired", "expirationTimestamp": "2020-01-01T00:00:00Z"});
+    let node = with_plugin(&Cluster::shared().url(), &[expired, Value::Null, json!({"token": ADMIN})]);
+    let agent = node.spawn(LOG);
+    let hanging = Pid::from_raw(node.lines("hanging", 1)[0].parse().unwrap()).unwrap();
+    until("the plugin to be killed", || test_kill_process(hanging).is_err());
+    agent.wait_ready();
+    assert_eq!(runs(&node), 3);
 }
 
 #[test]
@@ -188,23 +212,15 @@ fn a_plugin_runs_again_when_its_token_expires() {
 }
 
 #[test]
-fn a_plugin_runs_once_for_each_connection() {
+fn a_plugins_credential_outlives_a_connection() {
     let proxy = Proxy::to(Cluster::shared());
-    let node = with_plugin(&proxy.url(), &vec![json!({"token": ADMIN}); 20]);
+    let node = with_plugin(&proxy.url(), &[json!({"token": ADMIN})]);
     let agent = node.start(LOG);
-    assert_eq!(runs(&node), 1);
     proxy.cut();
     agent.wait_log("lost the API server");
     proxy.reconnect();
     node.create("a");
-    assert!(agent.wait_events(1).len() == 1 && runs(&node) > 1);
-}
-
-#[test]
-fn a_plugins_token_with_a_line_break_is_refused_and_not_quoted() {
-    let node = with_plugin(&Cluster::shared().url(), &[json!({"token": "SECRET\n"})]);
-    let Ended { code, stderr, .. } = run(&mut command(&node, "status pod/a"));
-    assert!(code == Some(2) && stderr.contains("line break") && !stderr.contains("SECRET"), "{stderr}");
+    assert_eq!((agent.wait_events(1).len(), runs(&node)), (1, 1));
 }
 
 #[cfg(target_os = "linux")]
@@ -224,12 +240,77 @@ fn a_plugin_gets_the_terminal_unless_it_never_wants_one() {
 }
 
 #[test]
-fn a_token_file_with_no_end_is_refused() {
+fn a_file_or_a_plugin_with_no_end_is_refused() {
     let mut node = Node::new();
-    let (server, user) = (json!({"server": node.cluster.url()}), json!({"tokenFile": "/dev/zero"}));
-    node.kubeconfig = node.cluster.custom_kubeconfig(server, user, "default");
-    let ended = run(&mut command(&node, "status pod/a"));
-    assert!(ended.code == Some(2) && ended.stderr.contains("it is over 16 MiB"), "{}", ended.stderr);
+    for (user, words) in [
+        (json!({"tokenFile": "/dev/zero"}), "it is over 16 MiB"),
+        (json!({"exec": {"command": "yes"}}), "the credential plugin yes failed"),
+    ] {
+        node.kubeconfig =
+            node.cluster.custom_kubeconfig(json!({"server": node.cluster.url()}), user, "default");
+        let ended = run(&mut command(&node, "status pod/a"));
+        assert!(ended.code == Some(2) && ended.stderr.contains(words), "{}", ended.stderr);
+    }
+}
+
+/// Gives `node` a kubeconfig whose `cluster` trusts the file `ca`.
+fn trust(node: &mut Node, ca: &str, cluster: Value, user: Value) {
+    node.write("ca", ca);
+    node.kubeconfig = node.cluster.custom_kubeconfig(cluster, user, &node.namespace);
+    let paths = [node.cluster.ca_file(), node.path("ca")].map(|path| path.display().to_string());
+    let config = fs::read_to_string(&node.kubeconfig).unwrap();
+    fs::write(&node.kubeconfig, config.replace(&paths[0], &paths[1])).unwrap();
+}
+
+#[test]
+fn the_last_token_serves_while_its_file_is_empty() {
+    let mut node = Node::new();
+    node.write("token", "first");
+    let path = node.path("token");
+    let user = json!({"tokenFile": path});
+    let (front, ca) = Server::with_tls(move |request, out| {
+        fs::write(&path, if request.headers["authorization"] == "Bearer first" { "second" } else { "" })?;
+        reply(out, "500 Internal Server Error", "")
+    });
+    trust(&mut node, &ca, json!({"server": front.url}), user);
+    let _agent = node.spawn(LOG);
+    let sent: Vec<_> = front.wait(3).iter().map(|sent| sent.headers["authorization"].clone()).collect();
+    assert_eq!(sent[..3], ["Bearer first", "Bearer second", "Bearer second"]);
+}
+
+#[test]
+fn tls_server_name_alone_decides_what_the_certificate_is_checked_for() {
+    let mut node = Node::new();
+    for (certified, name, is_accepted) in [
+        ("api.test", "api.test", true),
+        ("127.0.0.9", "127.0.0.9", true),
+        ("127.0.0.1", "api.test", false),
+        ("127.0.0.1", "127.0.0.9", false),
+    ] {
+        let made = rcgen::generate_simple_self_signed([certified.to_owned()]).unwrap();
+        let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
+        let front =
+            Server::with_certificate(made.cert.der().clone(), key, |_, out| reply(out, "418 Reached", ""));
+        let tunnel = Proxy::tunnel_to_port(front.url.rsplit(':').next().unwrap().parse().unwrap());
+        for proxy in [String::new(), format!("http://user:p%40ss@127.0.0.1:{}", tunnel.port)] {
+            let cluster = json!({"server": front.url, "tls-server-name": name, "proxy-url": proxy});
+            trust(&mut node, &made.cert.pem(), cluster, json!({}));
+            let said = run(&mut command(&node, "status pod/a")).stderr;
+            let expected =
+                if is_accepted { "teapot".into() } else { format!("not valid for name \"{name}\"") };
+            assert!(said.contains(&expected), "{certified} as {name} through {proxy:?}: {said}");
+        }
+        assert!(tunnel.connections() > 0 && front.requests().is_empty() != is_accepted);
+    }
+}
+
+#[test]
+fn a_damaged_certificate_in_a_webhooks_ca_file_is_skipped() {
+    let (node, (receiver, ca)) = (Node::new(), Server::with_tls(|_, out| reply(out, "200 OK", "")));
+    node.write("ca", &format!("{DAMAGED}{ca}"));
+    let _agent =
+        node.spawn(&format!("listeners: [{{name: a, webhook: {{url: '{}', caFile: ca}}}}]", receiver.url));
+    receiver.wait(1);
 }
 
 #[test]

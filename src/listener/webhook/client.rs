@@ -34,7 +34,7 @@ impl SharedClient {
         }
         let mut builder = transport::builder(settings.proxy.as_ref(), None)?;
         if let Some(pem) = &trust {
-            let roots = Certificate::from_pem_bundle(pem).unwrap_or_default();
+            let roots: Vec<_> = transport::roots(pem).flat_map(|root| Certificate::from_der(&root)).collect();
             if uses_tls && roots.is_empty() {
                 return Err(WebhookError::NoCa);
             }

@@ -11,7 +11,7 @@ use super::{
     compare,
 };
 use crate::support::{
-    certificate::{ADMINISTRATOR, ClientCertificate, P256},
+    certificate::{ADMINISTRATOR, ClientCertificate, DAMAGED, P256},
     cluster::{ADMIN, Cluster},
     proxy::Proxy,
     server::{Server, forward, reply},
@@ -125,7 +125,7 @@ fn servers_and_their_certificates() {
     let data = |name, data: &str| {
         cluster(name, json!({"certificate-authority": null, "certificate-authority-data": data}))
     };
-    let bundle = format!("a comment\n-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n{ca}");
+    let bundle = format!("{DAMAGED}{ca}");
     compare([
         cluster("a trailing slash", json!({"server": format!("{url}/")})),
         cluster(
@@ -143,13 +143,12 @@ fn servers_and_their_certificates() {
         cluster("tls-server-name", json!({"tls-server-name": "kubernetes.default"})),
         cluster("a bad tls-server-name", json!({"tls-server-name": "a:1"})).refused("tls-server-name is no"),
         data("wrapped base64", &format!("{}\r\n{}\n", &encoded[..76], &encoded[76..])),
-        data("PEM for base64", &ca).refused("certificate authority: failed to decode base64"),
+        data("PEM for base64", &ca).refused("it is not base64"),
         data("no certificate", "AAAA").refused("holds no certificate"),
         cluster("a bundle with rubbish", json!({"certificate-authority": "ca"}))
-            .file(".kube/ca", bundle.replace('\n', "\r\n")).differs(Succeeds, Fails, "A damaged certificate in a CA bundle").says("root certificate"),
-        cluster("a bundle with a comment", json!({"certificate-authority": "ca"})).file(".kube/ca", format!("a comment\n{ca}").replace('\n', "\r\n")),
+            .file(".kube/ca", bundle.replace('\n', "\r\n")),
         cluster("no such CA", json!({"certificate-authority": "ca"}))
-            .refused("certificate authority: failed to read"),
+            .refused("certificate-authority cannot be read"),
         cluster("the system's CAs", json!({"certificate-authority": ""}))
             .file("ca", &ca)
             .env("SSL_CERT_FILE", "ca"),
@@ -188,6 +187,15 @@ fn tokens_and_impersonation() {
         user("a token for a path", json!({"tokenFile": "SECRET"})).refused("token, cannot be read"),
         user("a line break", json!({"token": "SECRET\n"})).refused("token holds a line break"),
         user("one in an id-token", oidc("SECRET\n")).refused("token holds a line break"),
+        user(
+            "a provider's bare output",
+            json!({"auth-provider": {"name": "gcp", "config": {"cmd-path": "echo", "cmd-args": "SECRET"}}}),
+        )
+        .refused("lacks token-key"),
+        user(
+            "a token over the provider",
+            json!({"token": ADMIN, "auth-provider": {"name": "oidc", "config": {"id-token": "SECRET", "idp-issuer-url": Cluster::shared().url(), "client-id": "a"}}}),
+        ),
         user("an unknown provider", json!({"auth-provider": {"name": "azure"}}))
             .refused("azure auth plugin is not supported"),
         user("a token and a password", json!({"token": ADMIN, "password": "SECRET"}))
@@ -199,14 +207,14 @@ fn tokens_and_impersonation() {
         user("as", json!({"token": ADMIN, "as": nobody.name})).refused(&nobody.name),
         user("as-groups", json!({"token": ADMIN, "as": nobody.name, "as-groups": ["system:masters"]})),
         user("a name that is not ASCII", json!({"token": ADMIN, "as": "zoë", "as-groups": ["é"]}))
-            .refused("header value"),
+            .refused("zoë"),
         user(
             "as-user-extra that is not",
             json!({"token": ADMIN, "as": reader.name, "as-user-extra": {"a": ["é"]}}),
         )
         .differs(Succeeds, Fails, "`as-user-extra` that is not ASCII"),
         user("as-groups alone", json!({"token": ADMIN, "as-groups": ["a"]})).refused("need a user"),
-        user("a line break in as", json!({"token": ADMIN, "as": "a\n"})).refused("header value"),
+        user("a line break in as", json!({"token": ADMIN, "as": "a\n"})).refused("control character"),
         flag("--as over as", &format!("--as {}", reader.name), json!({"token": ADMIN, "as": nobody.name})),
         flag("--as with as-groups", "--as a", json!({"token": ADMIN, "as-groups": ["system:masters"]})),
         flag("--as with no right to", "--as admin", json!({"token": reader.token}))
@@ -287,6 +295,7 @@ fn credential_plugins() {
     let good = print(json!({"token": ADMIN}));
     let is_told = |words: &str| format!("echo \"$KUBERNETES_EXEC_INFO\" | grep -qF '{words}'\n");
     let made = ClientCertificate::v3(P256, ADMINISTRATOR);
+    let pair = json!({"clientCertificateData": made.certificate, "clientKeyData": made.key});
     let v1 = ClientCertificate::v1(P256, ADMINISTRATOR);
     let mut with_both = exec(json!({"command": "false"}));
     with_both["token"] = json!(ADMIN);
@@ -306,29 +315,25 @@ fn credential_plugins() {
             json!({}),
             &format!("printf 'apiVersion: {V1}\\nkind: ExecCredential\\nstatus: {{token: {ADMIN}}}'"),
         ),
-        prints(
-            "a certificate",
-            json!({"clientCertificateData": made.certificate, "clientKeyData": made.key}),
-        ),
-        prints("X.509 v1", json!({"clientCertificateData": v1.certificate, "clientKeyData": v1.key}))
-            .differs(Succeeds, Fails, "An X.509 v1 certificate from a plugin")
-            .says("issue it again"),
+        plugin("it runs once for a certificate", json!({}), &format!("mkdir ran\n{}", print(pair))),
+        prints("X.509 v1", json!({"clientCertificateData": v1.certificate, "clientKeyData": v1.key})),
         prints("an expired token", json!({"token": ADMIN, "expirationTimestamp": "2020-01-01T00:00:00Z"})),
         user("a token over the plugin", with_both),
         prints("a bad time", json!({"token": ADMIN, "expirationTimestamp": "SECRET"}))
-            .refused("no valid ExecCredential"),
-        prints("no key", json!({"clientCertificateData": made.certificate})).refused("system:anonymous"),
+            .refused("expirationTimestamp"),
+        prints("a line break", json!({"token": "SECRET\n"})).refused("status.token that holds a line break"),
+        prints("no key", json!({"clientCertificateData": made.certificate})).refused("status.clientKeyData"),
         prints("a rejected token", json!({"token": "SECRET"})).refused("does not accept"),
-        plugin("a bare token", json!({}), "echo SECRET").refused("no valid ExecCredential"),
+        plugin("a bare token", json!({}), "echo SECRET").refused("printed no ExecCredential"),
         plugin("a failure", json!({"args": ["SECRET"]}), "echo SECRET; echo expired >&2; exit 3")
             .refused("3): expired"),
         plugin("no terminal", json!({"interactiveMode": "Always"}), &good)
             .only_podbell("`Always` and no terminal"),
         plugin("no name", json!({"env": [{"value": "SECRET"}]}), &good)
             .only_podbell("an `env` item with no name"),
-        user("no command", exec(json!({"command": ""}))).refused("correct the user's `exec`"),
+        user("no command", exec(json!({"command": ""}))).refused("exec.command"),
         user("not installed", exec(json!({"command": "absent --key SECRET", "installHint": "get it"})))
-            .refused("No such file"),
+            .refused("get it"),
         plugin("no mode", json!({"interactiveMode": null}), &good).only_podbell("no `interactiveMode`"),
         plugin("another version", json!({"apiVersion": format!("{V1}beta1")}), &good)
             .only_podbell("another `apiVersion`"),
@@ -341,7 +346,7 @@ fn proxies() {
     let api = Cluster::shared();
     let (tunnel, refuser) = (Proxy::tunnel_to(api), Server::start(|_, out| reply(out, "403 Forbidden", "")));
     let (open, shut) = (format!("http://user:p%40ss@127.0.0.1:{}", tunnel.port), refuser.url.as_str());
-    let at = |host: &str, port| json!({"server": format!("https://{host}:{port}"), "certificate-authority": null, "insecure-skip-tls-verify": true});
+    let at = |host: &str, port| json!({"server": format!("https://{host}:{port}"), "tls-server-name": "kubernetes"});
     // 0.0.0.0 reaches this machine, but is not loopback.
     let direct = |name| cluster(name, at("0.0.0.0", api.port));
     let wrong_port: u16 = shut.rsplit(':').next().unwrap().parse().unwrap();
@@ -349,6 +354,8 @@ fn proxies() {
     let by_key = |name, url: &str| {
         cluster(name, json!({"server": format!("https://127.0.0.1:{wrong_port}"), "proxy-url": url}))
     };
+    let mut ipv6 = at("[::1]", wrong_port);
+    ipv6["proxy-url"] = json!(open);
     let forwarder = Server::start(move |request, out| match request.path.strip_prefix("http://") {
         Some(url) if request.headers["proxy-authorization"] == "Basic dXNlcjpwQHNz" => {
             let mut request = request.clone();
@@ -359,7 +366,7 @@ fn proxies() {
     });
     compare([
         cluster("loopback", json!({})).env("HTTPS_PROXY", shut),
-        cluster("localhost", at("localhost", api.port)).env("HTTPS_PROXY", shut),
+        cluster("localhost", at("localhost", api.port)).env("HTTPS_PROXY", "not a URL"),
         direct("other variables").env("HTTP_PROXY", shut).env("ALL_PROXY", shut),
         direct("a trailing comma").env("HTTPS_PROXY", shut).env("NO_PROXY", "a b, 0.0.0.0,"),
         direct("a network").env("HTTPS_PROXY", shut).env("NO_PROXY", "").env("no_proxy", "0.0.0.0/8"),
@@ -379,11 +386,14 @@ fn proxies() {
         by_key("proxy-url over the variables", &open).env("HTTPS_PROXY", shut).env("NO_PROXY", "*"),
         by_key("proxy-url with no scheme", &open["http://".len()..])
             .only_podbell("A `proxy-url` with no scheme"),
-        Case::new("tls-server-name", &READ.replace("60s", "10s")).kubeconfig(config(json!({"server": format!("https://0.0.0.0:{wrong_port}"), "proxy-url": open, "tls-server-name": "kubernetes"}), json!({"token": ADMIN})).to_string()).differs(Succeeds, TimesOut, "`tls-server-name` with a proxy").says("not valid for name"),
+        Case::new("IPv6", &READ.replace("60s", "10s"))
+            .kubeconfig(config(ipv6, json!({"token": ADMIN})).to_string())
+            .differs(Succeeds, TimesOut, "its IPv6 address, with a proxy")
+            .says("Invalid Server Name"),
         by_key("a bad proxy-url", "ftp://u:SECRET@127.0.0.1").refused("proxy-url is not"),
         direct("a bad variable")
             .env("https_proxy", "%SECRET")
             .differs(Succeeds, Fails, "A proxy variable that is no URL")
-            .says("proxy url"),
+            .says("https_proxy is not"),
     ]);
 }

@@ -9,6 +9,9 @@ use super::{
 
 pub const P256: &str = "openssl ecparam -genkey -name prime256v1 -out key";
 pub const ADMINISTRATOR: &str = "/CN=certified/O=system:masters";
+/// PEM with a certificate that is not DER, and one that is not even base64.
+pub const DAMAGED: &str = "a comment\n-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n\
+                           -----BEGIN CERTIFICATE-----\n!\n-----END CERTIFICATE-----\n";
 
 /// Both as PEM.
 pub struct ClientCertificate {
