@@ -10,7 +10,6 @@ use crate::{index::Subscription, model::Pod};
 
 /// With the default rate limit, a delete then follows its cgroup's removal within a second.
 const POLL_EVERY: Duration = Duration::from_millis(200);
-const BLIND_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) struct CgroupPoller<'a> {
     subscription: &'a Subscription,
@@ -46,15 +45,18 @@ impl<'a> CgroupPoller<'a> {
         if !settings.policy.view.waits_for_stop {
             return pending().await;
         }
-        if self.is_blind {
-            while !self.cgroups.can_wait() {
-                sleep(BLIND_EVERY).await;
-            }
-            info!("the node's cgroups are found, so deletes wait for containers to stop");
-            self.subscription.with(|scheduler, _| scheduler.handle_cgroups_found());
-        }
         loop {
-            if self.poll().await {
+            if !settings.must_wait && self.is_blind == self.cgroups.can_wait() {
+                self.is_blind = !self.is_blind;
+                self.subscription.with(|scheduler, now| scheduler.handle_cgroups(!self.is_blind, now));
+                self.subscription.wakers.changed.notify_one();
+                if !self.is_blind {
+                    info!("the node's cgroups are found, so deletes wait for containers to stop");
+                }
+            }
+            if self.is_blind {
+                self.cgroups.next_survey().await;
+            } else if self.poll().await {
                 sleep(POLL_EVERY).await;
             } else {
                 self.subscription.wakers.ended.notified().await;

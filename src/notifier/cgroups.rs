@@ -6,7 +6,10 @@ use std::{
     time::Duration,
 };
 
-use tokio::{sync::OnceCell, time::sleep};
+use tokio::{
+    sync::{Notify, OnceCell},
+    time::sleep,
+};
 use tracing::warn;
 
 use crate::{
@@ -17,18 +20,27 @@ use crate::{
 
 /// For a kubelet that starts after podbell, or with another cgroup driver.
 const SURVEY_EVERY: Duration = Duration::from_secs(5);
+/// While a listener cannot wait, since a delete may then come too early.
+const BLIND_SURVEY_EVERY: Duration = Duration::from_secs(1);
 
 pub(crate) struct Cgroups {
     tree: Option<Arc<CgroupTree>>,
     index: Arc<PodIndex>,
     first_survey: OnceCell<()>,
+    surveys: Notify,
     warning: Once,
 }
 
 impl Cgroups {
     pub(crate) fn new(tree: Option<Arc<CgroupTree>>, index: Arc<PodIndex>) -> Arc<Self> {
         index.set_layout(tree.as_ref().and_then(|tree| tree.layout()));
-        Arc::new(Self { tree, index, first_survey: OnceCell::new(), warning: Once::new() })
+        Arc::new(Self {
+            tree,
+            index,
+            first_survey: OnceCell::new(),
+            surveys: Notify::new(),
+            warning: Once::new(),
+        })
     }
 
     pub(crate) async fn maintain(&self) -> Infallible {
@@ -38,9 +50,15 @@ impl Cgroups {
             self.can_wait();
         }
         loop {
-            sleep(SURVEY_EVERY).await;
+            let is_blind = self.warning.is_completed() && !self.can_wait();
+            sleep(if is_blind { BLIND_SURVEY_EVERY } else { SURVEY_EVERY }).await;
             self.survey(Vec::new()).await;
+            self.surveys.notify_waiters();
         }
+    }
+
+    pub(super) async fn next_survey(&self) {
+        self.surveys.notified().await;
     }
 
     /// Fails where there is nothing to read.

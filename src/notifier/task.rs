@@ -55,11 +55,19 @@ pub(super) async fn run(
     let mut stop = pin!(async { stop.await.unwrap_or(Stop { drain: false, deadline: Instant::now() }) });
     let (mut policy, mut poller) =
         (settings.policy.clone(), CgroupPoller::new(&status.subscription, &shared.cgroups));
-    tokio::select! {
+    let mut told = None;
+    policy.view.waits_for_stop = tokio::select! {
         biased;
-        waits = poller.prepare(&settings) => policy.view.waits_for_stop = waits,
-        _ = &mut stop => return,
-    }
+        waits = poller.prepare(&settings) => waits,
+        stop = &mut stop => {
+            // A shutdown just after a reload must still deliver.
+            if !told.insert(stop).drain || !shared.index.is_listed() {
+                return;
+            }
+            poller.prepare(&settings).await
+        }
+    };
+    let stop = async { if let Some(stop) = told { stop } else { stop.await } };
     let mut task = Task {
         shared: &shared,
         status: &status,

@@ -13,7 +13,7 @@ use super::{
     table::Table,
     view::View,
 };
-use crate::model::{Event, EventKind, Pod, Reason, Time, cgroup::Reading};
+use crate::model::{Event, EventKind, Match, Pod, Reason, Time, cgroup::Reading};
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -43,8 +43,11 @@ impl Ledger {
         let (Self { table, cx, .. }, stamp) = (&mut *self, Stamp { since: now, live: false });
         table.index_addresses(view.tracks_ips());
         (cx.matcher, cx.view) = (Matcher::new(&view.matching, cache), view);
+        // `finished: false` says when a held pod ends, and not whether it was a mistake.
+        let finished = cx.view.matching.finished.filter(|finished| *finished);
+        let matching = Match { finished, ..cx.view.matching.clone() };
         table.edit_all(|key, rows| {
-            rows.handle_edit(key, cache.get(key), cx);
+            rows.handle_edit(key, &matching, cache.get(key), cx);
             if !cache.contains(key) {
                 rows.handle_absence(stamp, cx);
             }

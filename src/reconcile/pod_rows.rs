@@ -10,7 +10,7 @@ use super::{
     row::{Delivery, Presence, Row, RowId, Stamp, Unsaved},
     view::{Hold, View},
 };
-use crate::model::{EventKind, Pod, Reason, Time, cgroup::Reading};
+use crate::model::{EventKind, Match, Pod, Reason, Time, cgroup::Reading};
 
 /// A row for each set of tracked values whose delete is still to come. Only the last can be in the view.
 #[derive(Default)]
@@ -144,9 +144,16 @@ impl PodRows {
 
     /// A start or a reload may have changed `match`. A pod that has changed by itself still matches as it first
     /// was; one that only an earlier `match` let in is forgotten.
-    pub(super) fn handle_edit(&mut self, key: &Key, living: Option<&Arc<Pod>>, cx: &mut Context) {
+    pub(super) fn handle_edit(
+        &mut self,
+        key: &Key,
+        matching: &Match,
+        living: Option<&Arc<Pod>>,
+        cx: &mut Context,
+    ) {
         let Some(last) = living.or(self.0.last().map(|row| &row.pod)).cloned() else { return };
-        let mut is_excluded = |pod: &Arc<Pod>| cx.matches(key, pod) == Some(false);
+        let mut is_excluded =
+            |pod: &Arc<Pod>| cx.matcher.matches(matching, key, pod, &mut cx.notices) == Some(false);
         if !self.0.iter().all(|row| row.first_match.as_ref().is_some_and(&mut is_excluded)) {
             return;
         }

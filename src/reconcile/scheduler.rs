@@ -17,7 +17,7 @@ use super::{
     queue::{Queue, without_running_deletes},
     resyncs::ResyncId,
     retries::{Retries, Subject},
-    row::{Row, SavedRow, Unsaved},
+    row::{Row, SavedRow, Stamp, Unsaved},
     view::View,
 };
 use crate::model::{
@@ -196,9 +196,12 @@ impl Scheduler {
         self.take_news(now)
     }
 
-    /// Turns `waitForStop` on, for the pods that end from now on.
-    pub(crate) fn handle_cgroups_found(&mut self) {
-        self.ledger.cx.view.waits_for_stop = true;
+    /// Turns the default wait on, for the pods that end from now on; or off, which ends every wait.
+    pub(crate) fn handle_cgroups(&mut self, are_visible: bool, now: Time) {
+        let Ledger { table, cx, .. } = &mut self.ledger;
+        cx.view.waits_for_stop = are_visible;
+        table.edit_all(|_, rows| rows.stop_waiting(Stamp::live(now), cx));
+        self.take_news(now);
     }
 
     /// For each of `stopping_pods`: once before `handle_policy`, then over and over. Returns whether there may

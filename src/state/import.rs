@@ -4,10 +4,9 @@
 //! releases refuse the directory. After a crash in between, its rows are merged again.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     fs, io,
-    os::unix::fs::symlink,
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -21,11 +20,8 @@ use super::{
 use crate::{
     model::{Pod, SavedPod},
     reconcile::{Mark, RowId, SavedRow},
-    util::atomic,
+    util::{atomic, text},
 };
-
-/// What each marker links to, so that markers take no space.
-const FORMAT_FILE: &str = "format.json";
 
 /// With no `pod`, it removes the row.
 #[derive(Deserialize)]
@@ -38,11 +34,18 @@ struct Entry {
 /// The listeners that have a file or a marker.
 pub(super) fn listeners(dir: &Path) -> Vec<String> {
     let names = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.file_name());
-    names.filter_map(|name| Some(name.to_str()?.strip_suffix(".jsonl")?.to_owned())).collect()
+    names
+        .filter_map(|name| Some(name.to_str()?.strip_suffix(".jsonl")?.to_owned()))
+        .filter(|name| text::is_dns_label(name))
+        .collect()
 }
 
-/// Adds to `rows` the pods that only files of format 1 have. Returns whether there were such files.
-pub(super) fn merge(dir: &Path, rows: &mut Rows) -> Result<bool, StateError> {
+pub(super) fn path(dir: &Path, listener: &str) -> PathBuf {
+    dir.join(format!("{listener}.jsonl"))
+}
+
+/// Adds to `rows` the pods that only files of format 1 have. Returns the listeners of those files.
+pub(super) fn merge(dir: &Path, rows: &mut Rows) -> Result<BTreeSet<String>, StateError> {
     // Each file has its own copy of a record.
     let mut records: BTreeMap<String, Arc<Pod>> = BTreeMap::new();
     let mut share = |pod: Arc<Pod>| {
@@ -52,9 +55,9 @@ pub(super) fn merge(dir: &Path, rows: &mut Rows) -> Result<bool, StateError> {
         }
         shared.clone()
     };
-    let mut has_imported = false;
+    let mut imported = BTreeSet::new();
     for listener in listeners(dir) {
-        let (path, mut found) = (dir.join(format!("{listener}.jsonl")), BTreeMap::new());
+        let (path, mut found) = (path(dir, &listener), BTreeMap::new());
         let condition = lines::read(&path, 1, |text| {
             match serde_json::from_str(text)? {
                 Entry { row, pod: Some(pod), mark } => drop(found.insert(row, (share(pod.into_pod()), mark))),
@@ -68,27 +71,19 @@ pub(super) fn merge(dir: &Path, rows: &mut Rows) -> Result<bool, StateError> {
             Condition::Whole { .. } | Condition::Torn => {}
         }
         info!(listener, pods = found.len(), "importing the state of an earlier release");
+        imported.insert(listener.clone());
         let rows = rows.entry(listener).or_default();
         let known: HashSet<String> = rows.iter().map(|row| row.pod.uid.clone()).collect();
         let next = rows.iter().map(|row| row.id).max().unwrap_or(0).saturating_add(1);
         let new = found.into_values().filter(|(pod, _)| !known.contains(&pod.uid)).zip(next..=RowId::MAX);
         rows.extend(new.map(|((pod, mark), id)| SavedRow { id, pod, mark, first_match: None }));
-        has_imported = true;
     }
-    Ok(has_imported)
+    Ok(imported)
 }
 
 /// Only once the journal has the listener's rows.
 pub(super) fn mark(dir: &Path, listener: &str) -> io::Result<()> {
-    if !dir.join(FORMAT_FILE).exists() {
-        atomic::write(&dir.join(FORMAT_FILE), |out| writeln!(out, r#"{{"format":{FORMAT}}}"#))?;
-    }
-    let (path, draft) = (dir.join(format!("{listener}.jsonl")), dir.join(".marker"));
-    if path.is_symlink() {
-        return Ok(());
-    }
-    // A crash may have left one.
-    let _ = fs::remove_file(&draft);
-    symlink(FORMAT_FILE, &draft)?;
-    fs::rename(&draft, path)
+    let path = path(dir, listener);
+    atomic::remove_drafts(&path);
+    atomic::write(&path, |out| writeln!(out, r#"{{"format":{FORMAT}}}"#)).map(drop)
 }

@@ -37,10 +37,8 @@ pub(crate) enum Save {
 pub(crate) struct Store {
     dir: StateDir,
     journal: Journal,
-    /// Files of format 1 have rows that the journal may lack.
-    is_importing: bool,
-    /// The listeners that are known to have their marker.
-    marked: BTreeSet<String>,
+    /// The listeners whose files of format 1 are still in place, with rows that the journal may lack.
+    importing: BTreeSet<String>,
 }
 
 /// The state cannot be used, so starting would lose deletes.
@@ -83,9 +81,9 @@ impl Store {
         if let Condition::Damaged(cause) = condition {
             lines::set_aside(&journal.path, &cause, rows.values().map(Vec::len).sum());
         }
-        let is_importing = import::merge(&dir.path, &mut rows)?;
+        let importing = import::merge(&dir.path, &mut rows)?;
         atomic::remove_drafts(&journal.path);
-        Ok((Self { dir, journal, is_importing, marked: BTreeSet::new() }, rows))
+        Ok((Self { dir, journal, importing }, rows))
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -94,31 +92,29 @@ impl Store {
 
     /// Whether the next save must be whole. So must the one after a failure.
     pub(crate) fn wants_rewrite(&self) -> bool {
-        self.is_importing || self.journal.wants_rewrite()
+        !self.importing.is_empty() || self.journal.wants_rewrite()
     }
 
     pub(crate) fn save(&mut self, save: &Save, cluster: ClusterIdentity) -> io::Result<()> {
         self.dir.claim(cluster)?;
-        let listeners: Vec<&String> = match save {
-            Save::Changes(changes) => self.journal.append(changes).map(|()| changes.keys().collect())?,
+        let first = match save {
+            Save::Changes(changes) => self.journal.append(changes).map(|()| changes.keys().next())?,
             // A directory that has never had a pod belongs to no cluster yet.
             Save::Whole(rows)
-                if !self.is_importing && rows.values().all(Vec::is_empty) && !self.path().exists() =>
+                if self.importing.is_empty() && rows.values().all(Vec::is_empty) && !self.path().exists() =>
             {
-                return Ok(());
+                None
             }
-            Save::Whole(rows) => {
-                self.marked.clear();
-                self.journal.rewrite(rows).map(|()| rows.keys().collect())?
-            }
+            Save::Whole(rows) => self.journal.rewrite(rows).map(|()| rows.keys().next())?,
         };
-        for listener in listeners {
-            if !self.marked.contains(listener) {
-                import::mark(&self.dir.path, listener)?;
-                self.marked.insert(listener.clone());
-            }
+        while let Some(listener) = self.importing.first() {
+            import::mark(&self.dir.path, listener)?;
+            self.importing.pop_first();
         }
-        self.is_importing = false;
+        // One marker is enough to refuse a directory that was never imported, and each takes a block of the disk.
+        if let Some(listener) = first.filter(|name| !import::path(&self.dir.path, name).exists()) {
+            import::mark(&self.dir.path, listener)?;
+        }
         Ok(())
     }
 }

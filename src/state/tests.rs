@@ -142,7 +142,7 @@ fn import(pod: &Pod) -> Vec<SavedRow> {
     fs::write(dir.path().join("a.jsonl"), file).unwrap();
     let mut rows = Rows::new();
     // As after a crash between the journal and the marker.
-    assert!((0..2).all(|_| import::merge(dir.path(), &mut rows).unwrap()));
+    assert!((0..2).all(|_| import::merge(dir.path(), &mut rows).unwrap().contains("a")));
     rows.remove("a").unwrap()
 }
 

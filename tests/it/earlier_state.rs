@@ -76,6 +76,11 @@ fn the_state_of_0_2_opens_whole_and_then_makes_0_2_refuse_it() {
     node.delete("skipped");
     let agent = node.start(&config());
     assert_eq!((node.read("calls").as_str(), agent.logs("importing").len()), ("deleted skipped\n", 0));
+
+    // A backup that is copied over the markers gives each listener its own file again.
+    drop(agent);
+    files.iter().for_each(|(name, text)| fs::write(dir(&node).join(name), text).unwrap());
+    assert!(files.iter().all(|(name, text)| fs::read_to_string(dir(&node).join(name)).unwrap() == *text));
 }
 
 #[test]

@@ -216,7 +216,7 @@ fn a_damaged_file_is_set_aside_and_what_is_intact_in_it_is_used() {
 
 #[test]
 fn a_newer_format_stops_the_start_and_is_left_alone() {
-    for name in ["journal", "format.json", "other.jsonl"] {
+    for name in ["journal", "log.jsonl", "other.jsonl"] {
         let (node, newer) = (left_behind(), "{\"format\":3}\nwhatever comes next\n");
         fs::write(file(&node).with_file_name(name), newer).unwrap();
         let before = fs::read(file(&node)).unwrap();
@@ -246,6 +246,10 @@ fn thirty_two_listeners_share_each_record_and_each_write() {
         });
         assert_eq!(fs::read_to_string(file(&node)).unwrap().lines().count(), before + 1);
     }
+    assert_eq!(
+        fs::read_to_string(file(&node).with_file_name("listener-0.jsonl")).unwrap(),
+        "{\"format\":2}\n"
+    );
     assert!(sizes[1] <= 3 * sizes[0], "{sizes:?}");
 }
 

@@ -140,3 +140,16 @@ fn a_skip_forgets_a_held_pod_for_good_and_leaves_a_followed_one() {
     bench.flush();
     assert_eq!((bench.scheduler.handle_skip(Some("a"), NOW).len(), bench.scheduler.pods().len()), (0, 1));
 }
+
+#[test]
+fn adding_finished_false_ends_a_pod_that_was_finished_from_the_start() {
+    let mut bench = Bench::new(hook("role"));
+    bench.update(Pod { phase: "Succeeded".into(), ..role("job", "ci") });
+    bench.flush();
+    let mut view = hook("role");
+    view.matching.finished = Some(false);
+    assert_eq!(
+        (edit(&mut bench, view, false), bench.flush()),
+        (vec![], vec!["deleted unmatched job".to_owned()])
+    );
+}

@@ -34,8 +34,11 @@ impl Holds {
     }
 
     pub fn matches(&self, pod: &Pod) -> bool {
+        self.has_labels(pod) && !(self.edit.only_unfinished && pod.finished())
+    }
+
+    fn has_labels(&self, pod: &Pod) -> bool {
         self.edit.labels.iter().all(|key| pod.labels.contains_key(*key))
-            && !(self.edit.only_unfinished && pod.finished())
     }
 
     pub fn is_held(&self, uid: &str) -> bool {
@@ -72,11 +75,12 @@ impl Holds {
     /// `last` has each pod's newest record. Returns the pods that are forgotten.
     pub fn apply(&mut self, edit: Edit, last: &BTreeMap<String, Pod>) -> BTreeSet<String> {
         self.edit = edit;
-        let is_excluded =
-            |(_, known): &(&String, &Known)| known.first.as_ref().is_some_and(|first| !self.matches(first));
+        let is_excluded = |(_, known): &(&String, &Known)| {
+            known.first.as_ref().is_some_and(|first| !self.has_labels(first))
+        };
         let excluded = self.known.iter().filter(is_excluded).map(|(uid, _)| uid.clone());
         let (matching, mut excluded): (BTreeSet<_>, BTreeSet<_>) =
-            excluded.partition(|uid| self.matches(&last[uid]));
+            excluded.partition(|uid| self.has_labels(&last[uid]));
         for uid in matching {
             self.known.get_mut(&uid).unwrap().first = Some(last[&uid].clone());
         }
