@@ -11,14 +11,14 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use http::HeaderValue;
 use kube::config::AuthInfo;
 use parking_lot::Mutex;
-use rustls::{
-    crypto::ring::sign::any_supported_type,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    sign::CertifiedKey,
-};
+use rustls::sign::CertifiedKey;
 use secrecy::ExposeSecret;
 
-use super::{ConnectError, plugin::Plugin};
+use super::{
+    ConnectError,
+    parse::{bearer, pair},
+    plugin::Plugin,
+};
 use crate::util::{file, text};
 
 /// Above a kubeconfig with thousands of clusters.
@@ -92,12 +92,6 @@ fn refuse_what_panics(keys: &AuthInfo) -> Result<(), ConnectError> {
     }
 }
 
-pub(super) fn bearer(token: &str) -> Result<HeaderValue, ConnectError> {
-    let mut value = HeaderValue::from_str(&format!("Bearer {token}")).map_err(|_| ConnectError::Token)?;
-    value.set_sensitive(true);
-    Ok(value)
-}
-
 /// It blocks on the disk, as all reading here does.
 pub(super) fn read_text(path: &Path) -> io::Result<String> {
     let bytes = file::read(path, MAX_FILE_BYTES)?.ok_or_else(|| io::Error::other("it is over 16 MiB"))?;
@@ -115,19 +109,6 @@ fn certificate(keys: &AuthInfo) -> Result<Option<Arc<CertifiedKey>>, ConnectErro
     let key =
         pem("client-key", keys.client_key_data.as_ref().map(|key| key.expose_secret()), &keys.client_key)?;
     pair(&chain, &key.unwrap_or_default()).map(Some)
-}
-
-/// A client certificate, from PEM.
-pub(super) fn pair(chain: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>, ConnectError> {
-    let key = PrivateKeyDer::from_pem_slice(key).ok();
-    let key = key.and_then(|key| any_supported_type(&key).ok()).ok_or(ConnectError::Key)?;
-    let chain: Vec<_> = CertificateDer::pem_slice_iter(chain).flatten().collect();
-    // rustls's own check parses the certificate, which is what refuses X.509 v1.
-    let pair = chain.first().zip(key.public_key());
-    if pair.is_none_or(|(leaf, public)| memchr::memmem::find(leaf, &public).is_none()) {
-        return Err(ConnectError::Certificate);
-    }
-    Ok(Arc::new(CertifiedKey::new(chain, key)))
 }
 
 /// What `KEY-data` holds, else the file that `KEY` names.

@@ -1,7 +1,7 @@
 //! How connecting to the API server, or a request, fails. No text quotes a credential or an object,
 //! nor the path of a credential's file: people put the secret itself there by mistake.
 
-use std::{io, path::PathBuf, time::Duration};
+use std::{io, path::PathBuf, process::ExitStatus, time::Duration};
 
 use http::StatusCode;
 use kube::{
@@ -10,7 +10,6 @@ use kube::{
     core::Status,
 };
 
-use super::plugin::PluginError;
 use crate::util::{backoff, duration, text, transport};
 
 /// No client could be made.
@@ -65,6 +64,32 @@ pub(crate) enum ConnectError {
     Credentials(#[from] kube::Error),
     #[error("cannot make an HTTP client: {}", transport::describe(.0))]
     Client(#[from] reqwest::Error),
+}
+
+/// None quotes the plugin's standard output.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum PluginError {
+    #[error("cannot be started: {0}; {1}")]
+    Start(io::Error, String),
+    #[error("cannot be read: {0}; try again")]
+    Read(#[from] io::Error),
+    #[error("failed ({0}): {1}; log in again, or correct the user's `exec`")]
+    Failed(ExitStatus, String),
+    #[error(
+        "printed no ExecCredential with a status.token or a certificate; check exec.command and exec.args"
+    )]
+    Empty,
+    #[error(
+        "printed a status.token that holds a line break or another control character; keep it to one line"
+    )]
+    Token,
+    #[error(
+        "printed a status.clientCertificateData and status.clientKeyData that are no usable pair; give both as \
+         PEM, with an unencrypted P-256, P-384, Ed25519 or RSA key"
+    )]
+    Certificate,
+    #[error("printed a status.expirationTimestamp that is no time; write it as in RFC 3339")]
+    Expiry,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -7,6 +7,7 @@ mod error;
 mod events;
 pub(crate) mod framing;
 mod identity;
+mod parse;
 mod plugin;
 mod proxy;
 mod request;

@@ -3,7 +3,7 @@
 
 use std::{
     io::{self, ErrorKind, IsTerminal},
-    process::{ExitStatus, Stdio},
+    process::Stdio,
     sync::Arc,
 };
 
@@ -18,7 +18,7 @@ use tokio::{
     sync::Mutex,
 };
 
-use super::{ConnectError, credentials};
+use super::{ConnectError, error::PluginError, parse};
 use crate::util::{text, workers::Workers, yaml};
 
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
@@ -36,32 +36,6 @@ pub(super) struct Issued {
     pub authorization: Option<HeaderValue>,
     pub certificate: Option<Arc<CertifiedKey>>,
     expires: Option<Timestamp>,
-}
-
-/// None quotes the plugin's standard output.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum PluginError {
-    #[error("cannot be started: {0}; {1}")]
-    Start(io::Error, String),
-    #[error("cannot be read: {0}; try again")]
-    Read(#[from] io::Error),
-    #[error("failed ({0}): {1}; log in again, or correct the user's `exec`")]
-    Failed(ExitStatus, String),
-    #[error(
-        "printed no ExecCredential with a status.token or a certificate; check exec.command and exec.args"
-    )]
-    Empty,
-    #[error(
-        "printed a status.token that holds a line break or another control character; keep it to one line"
-    )]
-    Token,
-    #[error(
-        "printed a status.clientCertificateData and status.clientKeyData that are no usable pair; give both as \
-         PEM, with an unencrypted P-256, P-384, Ed25519 or RSA key"
-    )]
-    Certificate,
-    #[error("printed a status.expirationTimestamp that is no time; write it as in RFC 3339")]
-    Expiry,
 }
 
 impl Plugin {
@@ -155,11 +129,10 @@ fn parse(output: &[u8]) -> Result<Issued, PluginError> {
         (None, None) => None,
         (chain, key) => {
             let [chain, key] = [chain, key].map(|pem| pem.unwrap_or_default().as_bytes());
-            Some(credentials::pair(chain, key).map_err(|_| PluginError::Certificate)?)
+            Some(parse::pair(chain, key).map_err(|_| PluginError::Certificate)?)
         }
     };
-    let authorization =
-        field("token").map(credentials::bearer).transpose().map_err(|_| PluginError::Token)?;
+    let authorization = field("token").map(parse::bearer).transpose().map_err(|_| PluginError::Token)?;
     let expires =
         field("expirationTimestamp").map(str::parse).transpose().map_err(|_| PluginError::Expiry)?;
     Ok(Issued { authorization, certificate, expires })

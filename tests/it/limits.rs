@@ -22,7 +22,10 @@ fn template_bombs() -> [(String, &'static str); 2] {
         |template: &str| format!("listeners: [{{name: a, file: {{path: out, template: \"{template}\"}}}}]");
     [
         (config(&format!("{{{{ 1{} }}}}", " + 1".repeat(100_000))), "over 256 operators"),
-        (config("{% for i in range(100000) %}{{ 'x' * 80000 }}{% endfor %}"), "limit of 64 MiB"),
+        (
+            config(&format!("{{% for i in range(100000) %}}{}{{% endfor %}}", "x".repeat(80_000))),
+            "limit of 64 MiB",
+        ),
     ]
 }
 
