@@ -107,7 +107,8 @@ impl Saver {
             next.take().or_else(|| self.requests.try_recv().ok())
         {
             let all = changes.entry(listener).or_default();
-            all.rows.append(&mut unsaved.rows);
+            unsaved.rows.splice(..0, all.rows.drain(..));
+            all.rows = unsaved.rows;
             all.sync |= unsaved.sync;
             answers.push(saved);
         }
@@ -122,7 +123,9 @@ impl Saver {
         answers: &mut Vec<oneshot::Sender<()>>,
     ) -> Store {
         let is_whole = self.retry.is_some() || store.wants_rewrite();
-        let save = if is_whole { Save::Whole(self.index.saved_rows()) } else { Save::Changes(changes) };
+        // Dropped first, so that a start with many listeners does not hold every row twice.
+        let changes = Some(changes).filter(|_| !is_whole);
+        let save = changes.map_or_else(|| Save::Whole(self.index.saved_rows()), Save::Changes);
         let (path, cluster) = (store.path().display().to_string(), self.cluster.identity());
         let mut thread = spawn_blocking(move || (store.save(&save, cluster), store));
         let Ok((outcome, store)) = timeout(TIMEOUT, joined(&mut thread)).await else {

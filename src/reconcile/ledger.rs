@@ -58,6 +58,7 @@ impl Ledger {
                 None => rows.handle_undecodable(stamp, cx),
             });
         }
+        table.compact(cache);
         self.once = once;
         self.announce_heirs(stamp);
         let contested = Owners(&self.table).contested();

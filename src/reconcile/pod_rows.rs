@@ -71,7 +71,7 @@ impl PodRows {
     pub(super) fn remove(&mut self, is_chosen: impl Fn(&Row) -> bool, cx: &mut Context) {
         for row in self.0.extract_if(.., |row| is_chosen(row)).filter(|row| row.delivery() != Delivery::New) {
             cx.resyncs.release(row.id, ResyncId::MAX);
-            cx.unsaved.rows.insert(row.id, None);
+            cx.unsaved.rows.push((row.id, None));
             cx.has_news = true;
         }
     }

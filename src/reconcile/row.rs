@@ -1,6 +1,6 @@
 //! A ledger's row: one pod with one set of tracked values, and what the listener knows of it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -101,8 +101,8 @@ pub(crate) enum Mark {
 /// What the disk has yet to learn.
 #[derive(Default)]
 pub(crate) struct Unsaved {
-    /// `None` removes the row.
-    pub rows: BTreeMap<RowId, Option<SavedRow>>,
+    /// In order, so that the last one for a row counts. `None` removes the row.
+    pub rows: Vec<(RowId, Option<SavedRow>)>,
     /// Whether it must outlast a power loss. Otherwise losing it only repeats an event.
     pub sync: bool,
 }
@@ -231,7 +231,7 @@ impl Row {
     /// Hands it out for saving, unless the disk has it as it is.
     pub(super) fn save(&mut self, sync: bool, unsaved: &mut Unsaved) {
         if let Some(saved) = self.to_saved().filter(|_| !self.is_saved) {
-            unsaved.rows.insert(self.id, Some(saved));
+            unsaved.rows.push((self.id, Some(saved)));
             (self.is_saved, unsaved.sync) = (true, unsaved.sync || sync);
         }
     }

@@ -2,13 +2,14 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    mem,
     net::IpAddr,
     ops::Bound,
     sync::Arc,
 };
 
 use super::{
-    cache::Key,
+    cache::{Cache, Key},
     departures::Departures,
     pod_rows::PodRows,
     row::{Row, RowId},
@@ -67,6 +68,13 @@ impl Table {
         for key in self.pods.keys().cloned().collect::<Vec<Key>>() {
             self.edit(&key, |rows| edit(&key, rows));
         }
+    }
+
+    /// Shares the cache's keys, and fills the map's nodes, which inserts in order leave half empty.
+    pub(super) fn compact(&mut self, cache: &Cache) {
+        self.pods =
+            mem::take(&mut self.pods).into_iter().map(|(key, rows)| (cache.share_key(key), rows)).collect();
+        self.due = mem::take(&mut self.due).into_iter().map(|key| cache.share_key(key)).collect();
     }
 
     pub(super) fn index_addresses(&mut self, is_on: bool) {

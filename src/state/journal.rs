@@ -29,6 +29,8 @@ use crate::{
 pub(super) const SPARE: usize = 128;
 
 type RecordId = usize;
+/// Boxed, because few rows have an extra, and there may be 70,000.
+type ReadRow = (RecordId, Option<Box<Extra>>);
 
 pub(super) struct Journal {
     pub path: PathBuf,
@@ -80,12 +82,13 @@ impl Journal {
     /// It reads the file twice, so that outdated records take no memory.
     pub(super) fn open(path: PathBuf) -> Result<(Self, Rows, Condition), StateError> {
         let (mut tail, mut spelled_out) = (Tail::default(), HashSet::new());
-        let mut found: BTreeMap<String, BTreeMap<RowId, (RecordId, Extra)>> = BTreeMap::new();
+        let mut found: BTreeMap<String, BTreeMap<RowId, ReadRow>> = BTreeMap::new();
         let condition = lines::read(&path, FORMAT, |text| {
             let Entry { record, pod, rows } = serde_json::from_str(text)?;
             spelled_out.extend(pod.and(record));
             tail.written.rows += rows.len();
             for EntryRow(listener, id, extra) in rows {
+                let extra = (!extra.is_empty()).then(|| Box::new(extra));
                 let rows = found.entry(listener.to_owned()).or_default();
                 match record {
                     // Where the record's own line is lost, the row stays as it was.
@@ -101,7 +104,7 @@ impl Journal {
         let in_use = found
             .values()
             .flat_map(BTreeMap::values)
-            .flat_map(|(record, extra)| [Some(*record), extra.first_match]);
+            .flat_map(|(record, extra)| [Some(*record), extra.as_ref().and_then(|extra| extra.first_match)]);
         let (in_use, mut records): (HashSet<RecordId>, _) = (in_use.flatten().collect(), HashMap::new());
         let second = lines::read(&path, FORMAT, |text| {
             if let Entry { record: Some(id), pod: Some(pod), .. } = serde_json::from_str(text)?
@@ -114,7 +117,8 @@ impl Journal {
         })?;
         let condition = if matches!(condition, Condition::Whole { .. }) { second } else { condition };
 
-        let row = |(id, (record, Extra { mark, first_match })): (RowId, (RecordId, Extra))| {
+        let row = |(id, (record, extra)): (RowId, ReadRow)| {
+            let Extra { mark, first_match } = *extra.unwrap_or_default();
             let first_match = first_match.and_then(|first| records.get(&first).cloned());
             Some(SavedRow { id, pod: records.get(&record)?.clone(), mark, first_match })
         };
@@ -143,11 +147,11 @@ impl Journal {
         if file.seek(SeekFrom::End(0))? != tail.length {
             return Err(io::Error::other("something else has changed the file"));
         }
-        let all = || {
-            changes.iter().flat_map(|(name, unsaved)| {
-                unsaved.rows.iter().map(move |(id, row)| (name.as_str(), *id, row))
-            })
-        };
+        let mut latest = BTreeMap::new();
+        for (name, unsaved) in changes {
+            latest.extend(unsaved.rows.iter().map(|(id, row)| ((name.as_str(), *id), row)));
+        }
+        let all = || latest.iter().map(|(&(name, id), &row)| (name, id, row));
         let mut out = BufWriter::new(&file);
         tail.write_rows(&mut out, all().filter_map(|(name, _, row)| Some((name, row.as_ref()?))).collect())?;
         let removed = all().filter(|(.., row)| row.is_none());

@@ -84,7 +84,7 @@ impl Cache {
     /// Fills in what depends on the node. Then swaps in an equal record that is held already, so that a
     /// relist does not hold every record twice.
     pub(crate) fn prepare(&self, Observed { key, pod }: Observed) -> Observed {
-        let key = self.pods.get_key_value(&key).map_or(key, |(held, _)| held.clone());
+        let key = self.share_key(key);
         let pod = pod.map(|mut pod| {
             if let Some(uid) = self.mirror_uid(&key, &pod).filter(|uid| *uid != pod.kubelet_uid) {
                 Arc::make_mut(&mut pod).kubelet_uid = uid;
@@ -96,6 +96,10 @@ impl Cache {
             self.share(&key, pod)
         });
         Observed { key, pod }
+    }
+
+    pub(super) fn share_key(&self, key: Key) -> Key {
+        self.pods.get_key_value(&key).map_or(key, |(held, _)| held.clone())
     }
 
     /// Holds a record from a state file, for the first list.

@@ -126,10 +126,7 @@ fn a_requested_resync_unsettles_the_saved_rows_before_any_delete_goes_out() {
     let Action::Save(unsaved) = bench.scheduler.poll_action(NOW) else {
         panic!("the disk still says confirmed")
     };
-    assert!(
-        unsaved.sync
-            && matches!(Vec::from_iter(unsaved.rows.values())[..], [Some(SavedRow { mark: None, .. })])
-    );
+    assert!(unsaved.sync && matches!(unsaved.rows[..], [(_, Some(SavedRow { mark: None, .. }))]));
 }
 
 #[test]

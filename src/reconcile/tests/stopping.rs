@@ -118,7 +118,7 @@ fn a_restart_waits_only_for_the_pods_that_may_still_run() {
         };
         bench = Bench {
             cache: Cache::default(),
-            scheduler: restored(unsaved.rows.into_values().flatten().collect()),
+            scheduler: restored(unsaved.rows.into_iter().filter_map(|(_, row)| row).collect()),
         };
         bench.read(&[(0, reading)]);
         bench.attach(view);
