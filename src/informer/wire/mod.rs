@@ -5,13 +5,14 @@
 
 mod record;
 
-use std::{collections::BTreeMap, fmt};
+use std::fmt;
 
 use serde::{
     Deserialize, Deserializer,
     de::{IgnoredAny, MapAccess, Visitor},
 };
 
+use super::resources::{self, Amounts};
 use crate::model::limits::BoundedMap;
 
 #[derive(Deserialize)]
@@ -41,8 +42,9 @@ pub(super) struct WireMetadata {
 #[derive(Default)]
 struct WireMap<const ANNOTATIONS: bool>(BoundedMap);
 
-/// Quantities by resource.
-type WireAmounts = BTreeMap<String, String>;
+/// Quantities by resource, less any that is no quantity.
+#[derive(Default)]
+struct WireAmounts(Amounts);
 
 #[derive(Deserialize, Default)]
 #[serde(default)]
@@ -125,9 +127,28 @@ struct WireStatus {
 
 #[derive(Deserialize)]
 struct WireCondition {
-    r#type: Option<String>,
-    status: Option<String>,
+    r#type: Option<ConditionType>,
+    status: Option<ConditionStatus>,
     reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(field_identifier)]
+enum ConditionType {
+    Ready,
+    PodReadyToStartContainers,
+    PodResizePending,
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(field_identifier)]
+enum ConditionStatus {
+    True,
+    False,
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Deserialize)]
@@ -183,6 +204,29 @@ impl<'de, const ANNOTATIONS: bool> Visitor<'de> for WireMap<ANNOTATIONS> {
     fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
         while let Some((key, value)) = entries.next_entry()? {
             if ANNOTATIONS { self.0.insert_annotation(key, value) } else { self.0.insert(key, value) }
+        }
+        Ok(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for WireAmounts {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        source.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for WireAmounts {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some((name, quantity)) = entries.next_entry::<String, String>()? {
+            if let Some(milli) = resources::milli(&quantity) {
+                self.0.insert(name, milli);
+            }
         }
         Ok(self)
     }

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use super::{
-    WireAmounts, WireCondition, WireContainer, WireContainerStatus, WireOwner, WirePod, WirePort,
-    WireResources, WireState, WireStatus, WireVolume,
+    ConditionStatus, ConditionType, WireAmounts, WireCondition, WireContainer, WireContainerStatus,
+    WireOwner, WirePod, WirePort, WireResources, WireState, WireStatus, WireVolume,
 };
 use crate::{
-    informer::resources::{Amounts, Totals, during_resize, milli},
+    informer::resources::{Amounts, Totals, during_resize},
     model::{
         Container, ContainerKind, ContainerState, LastRun, Owner, Pod, Port,
         cut::{Cut, CutContainers, Metadata},
@@ -21,8 +21,8 @@ impl From<WirePod> for Pod {
         let (labels, annotations) =
             (metadata.labels.unwrap_or_default().0, metadata.annotations.unwrap_or_default().0);
         let owner = controller(metadata.owner_references.unwrap_or_default());
-        let ready = status.has("Ready", "True");
-        let lacks_sandbox = status.has("PodReadyToStartContainers", "False");
+        let ready = status.has(ConditionType::Ready, ConditionStatus::True);
+        let lacks_sandbox = status.has(ConditionType::PodReadyToStartContainers, ConditionStatus::False);
         let mut containers =
             Containers { infeasible: status.resize_is_infeasible(), ..Containers::default() };
         containers.add(ContainerKind::Init, spec.init_containers, status.init_container_statuses);
@@ -78,16 +78,16 @@ impl From<WirePod> for Pod {
 }
 
 impl WireStatus {
-    fn condition(&self, r#type: &str) -> Option<&WireCondition> {
-        self.conditions.iter().flatten().find(|own| own.r#type.as_deref() == Some(r#type))
+    fn conditions_of(&self, r#type: ConditionType) -> impl Iterator<Item = &WireCondition> {
+        self.conditions.iter().flatten().filter(move |own| own.r#type == Some(r#type))
     }
 
-    fn has(&self, r#type: &str, status: &str) -> bool {
-        self.condition(r#type).is_some_and(|own| own.status.as_deref() == Some(status))
+    fn has(&self, r#type: ConditionType, status: ConditionStatus) -> bool {
+        self.conditions_of(r#type).any(|own| own.status == Some(status))
     }
 
     fn resize_is_infeasible(&self) -> bool {
-        let pending = self.condition("PodResizePending");
+        let pending = self.conditions_of(ConditionType::PodResizePending).next();
         pending.map_or(&self.resize, |pending| &pending.reason).as_deref() == Some("Infeasible")
     }
 }
@@ -132,11 +132,15 @@ impl Containers {
     }
 
     fn count(&mut self, kind: ContainerKind, wanted: WireResources, status: &mut WireContainerStatus) {
-        let (mut requests, mut limits) = (amounts(wanted.requests), amounts(wanted.limits));
+        let (mut requests, mut limits): (Amounts, Amounts) =
+            (amounts(wanted.requests), amounts(wanted.limits));
         // An init container cannot be resized, and its status may keep old values.
         if let Some(actual) = status.resources.take().filter(|_| kind != ContainerKind::Init) {
-            let allocated = amounts(status.allocated_resources.take());
-            requests = during_resize(requests, [amounts(actual.requests), allocated], self.infeasible);
+            requests = during_resize(
+                requests,
+                [amounts(actual.requests), amounts(status.allocated_resources.take())],
+                self.infeasible,
+            );
             limits = during_resize(limits, [amounts(actual.limits)], self.infeasible);
         }
         self.requests.add(kind, requests);
@@ -204,9 +208,8 @@ fn claims(pod: &str, volumes: Vec<WireVolume>) -> Vec<String> {
     compact(volumes.into_iter().filter_map(claim).filter(|name| seen.insert(name.clone())).collect())
 }
 
-/// Less any that is no quantity.
 fn amounts(wire: Option<WireAmounts>) -> Amounts {
-    wire.into_iter().flatten().filter_map(|(name, quantity)| Some((name, milli(&quantity)?))).collect()
+    wire.unwrap_or_default().0
 }
 
 fn not_empty(text: Option<String>) -> Option<String> {
